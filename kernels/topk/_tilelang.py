@@ -22,6 +22,7 @@ from ._plan import MARGIN, RUN, SLACK, Plan, plan_filter, power_of_two, sm_count
 
 _ALL_LANES = 0xFFFFFFFF
 _SIGN = 0x80000000
+_LINE_BYTES = 128
 # With the histogram, this stays under the 99 KiB that a block may have on any GPU from sm80 on.
 _SHARED_CANDIDATES = 8192
 
@@ -35,7 +36,7 @@ __device__ __forceinline__ float unify_nan(float score) {
   return score;
 }
 // True if either is NaN. The simplifier would turn this into >=, which is not.
-__device__ __forceinline__ bool not_below(float score, float bound) { return !(score < bound); }
+__device__ __forceinline__ bool reaches(float score, float bound) { return !(score < bound); }
 """
 
 _PASS_CONFIGS = {
@@ -56,7 +57,7 @@ class _Config:
     bits: int
     row_depth: int
     list_depth: int
-    prefetch_bytes: int
+    prefetch: bool
 
     @property
     def list_is_global(self) -> bool:
@@ -64,20 +65,28 @@ class _Config:
 
 
 def _configure(batch: int, seq_len: int, k: int, sms: int) -> _Config:
-    few_rows = batch <= sms
-    threads = power_of_two(seq_len // (4 if few_rows else 16), 64, 1024 if few_rows else 256)
-    splits = max(1, min(sms // batch, seq_len // 4096)) if seq_len > 32768 else 1
-    plan = plan_filter(seq_len, k, power_of_two(seq_len // 16, 512, 4096), splits)
-    if seq_len <= 4096:
+    """Few rows get wide blocks for latency; many get narrow ones, whose phases overlap on an SM."""
+    blocks_per_sm = power_of_two(-(-batch // sms), 1, 4)
+    if blocks_per_sm == 1:
+        threads = power_of_two(seq_len // 4, 64, 1024 if seq_len <= 4096 else 512)
+    else:
+        threads = power_of_two(seq_len // 16, 64, 1024 // blocks_per_sm)
+    splits = max(1, min(sms // batch, seq_len // 4096))
+    # On an H200, meeting in global memory takes about as long as one block needs for 30,000 scores.
+    if seq_len - seq_len // splits < 30_000:
+        splits = 1
+    sample = power_of_two(seq_len // 16, 512, 2048 if seq_len <= 2**18 and k <= 512 else 4096)
+    plan = plan_filter(seq_len, k, sample if seq_len <= 2**20 else 16384, splits)
+    if seq_len <= 8 * threads:
         plan = Plan()
     return _Config(
         plan=plan,
         threads=threads,
-        blocks_per_sm=1 if few_rows else 4,
+        blocks_per_sm=blocks_per_sm,
         bits=min(threads.bit_length() + 1, 11),
-        row_depth=power_of_two(-(-seq_len // (threads * plan.splits)), 1, 16),
-        list_depth=4,
-        prefetch_bytes=128 if few_rows and batch * seq_len <= 2**22 else 0,
+        row_depth=power_of_two(-(-seq_len // (threads * plan.splits)), 1, 32),
+        list_depth=power_of_two(k // threads * 2, 2, 8 if blocks_per_sm == 1 else 4),
+        prefetch=blocks_per_sm == 1 and batch * seq_len <= 2**21,
     )
 
 
@@ -100,6 +109,7 @@ def _program(batch: int, seq_len: int, k: int, dtype: torch.dtype, config: _Conf
     # Narrow scores are widened to float32, whose last bits then say nothing.
     key_bits = {"float32": 32, "float16": 19, "bfloat16": 16}[score_type]
     max_key = (1 << key_bits) - 1
+    infinity_key = 0xFF800000 >> (32 - key_bits)
 
     def to_key(score):
         """An unsigned integer that orders as the scores do, with every NaN on top."""
@@ -116,7 +126,7 @@ def _program(batch: int, seq_len: int, k: int, dtype: torch.dtype, config: _Conf
 
     @T.macro
     def scan_warp(value):
-        """Replace a variable with its inclusive sum over the warp's lanes."""
+        """Replace `value[0]` with its inclusive sum over the warp's lanes."""
         lane = T.get_thread_binding() % 32
         for step in T.unroll(5):
             below = T.shfl_up(value[0], 1 << step)
@@ -139,7 +149,8 @@ def _program(batch: int, seq_len: int, k: int, dtype: torch.dtype, config: _Conf
     def descend(shared, read, count, depth, rank, slack, floor, excess):
         """Find the bucket of the rank-th largest key: its floor, and how many too many reach it.
 
-        That excess is over `slack` only if the bucket is down to a single key.
+        That excess is over `slack` only if the bucket is down to a single key. The bucket's size
+        is left in `verdict[2]`.
         """
         histogram, warp_totals, verdict = shared
         tx = T.get_thread_binding()
@@ -149,6 +160,7 @@ def _program(batch: int, seq_len: int, k: int, dtype: torch.dtype, config: _Conf
         width = T.alloc_var("int32")
         spare = T.alloc_var("int32")
         digit = T.alloc_var("int32")
+        size = T.alloc_var("int32")
         width = key_bits
         floor[0] = T.uint32(0)
         excess[0] = count - rank
@@ -183,16 +195,19 @@ def _program(batch: int, seq_len: int, k: int, dtype: torch.dtype, config: _Conf
             spare = excess[0] - (running[0] - total)
             if spare >= 0 and spare < total:
                 digit = tx * own_bins
+                size = counts[0]
                 running[0] = spare
                 for j in T.unroll(own_bins - 1):
                     running[0] -= counts[j]
                     digit += T.Select(running[0] >= 0, 1, 0)
                     spare = T.Select(running[0] >= 0, running[0], spare)
+                    size = T.Select(running[0] >= 0, counts[j + 1], size)
                 verdict[0] = digit
                 verdict[1] = spare
+                verdict[2] = size
             T.sync_threads()
 
-            floor[0] += T.cast(verdict[0], "uint32") << T.cast(width, "uint32")
+            floor[0] += T.uint32(verdict[0]) << T.uint32(width)
             excess[0] = verdict[1]
 
     @T.macro
@@ -266,6 +281,44 @@ def _program(batch: int, seq_len: int, k: int, dtype: torch.dtype, config: _Conf
         values[where] = score
         indices[where] = index
 
+    @T.macro
+    def find_bound(shared, read, length, bound):
+        """Set this thread's bound, such that a little over k of the row's scores reach theirs."""
+        _, _, verdict = shared
+        floor = T.alloc_local(1, "uint32")
+        excess = T.alloc_local(1, "int32")
+        mean = float(k * sample) / T.float32(length)
+        rank = T.min(T.int32(mean + MARGIN * (T.sqrt(mean) + 1)), sample)
+        spread = length // (sample // RUN)
+        descend(
+            shared,
+            lambda at: read(at // RUN * spread + at % RUN),
+            sample,
+            min(max(sample // threads, 1), 8),
+            rank,
+            rank // SLACK,
+            floor,
+            excess,
+        )
+        # Scores tied at the bound could flood the list. Any of them will do, so only as large a
+        # part of the threads keeps them as the sample needed. No float bound lies above infinity.
+        if excess[0] > rank // SLACK and floor[0] < T.uint32(infinity_key):
+            unneeded = T.get_thread_binding() * verdict[2] >= (verdict[2] - excess[0]) * threads
+            floor[0] += T.uint32(unneeded)
+        bound[0] = to_score(floor[0])
+
+    @T.macro
+    def arrive(counters, row, kept):
+        """Set `kept` to the length of the row's list in the last block to arrive, else to -1."""
+        if T.get_thread_binding() == 0:
+            kept[0] = -1
+            arrived = T.atomic_add(counters[row, 1], 1, memory_order="acq_rel", return_prev=True)
+            if arrived == splits - 1:
+                # This leaves both counters ready for the next launch.
+                kept[0] = T.call_extern("int32", "atomicExch", T.address_of(counters[row, 0]), 0)
+                counters[row, 1] = 0
+        T.sync_threads()
+
     @T.prim_func
     def topk(
         scores: T.Tensor((batch, seq_len), score_type),
@@ -281,20 +334,20 @@ def _program(batch: int, seq_len: int, k: int, dtype: torch.dtype, config: _Conf
             tx = T.get_thread_binding()
             histogram = T.alloc_shared(bins + 1, "int32")
             warp_totals = T.alloc_shared(32, "int32")
-            verdict = T.alloc_shared(2, "int32")
+            verdict = T.alloc_shared(3, "int32")
             written = T.alloc_shared(1, "int32")
             kept = T.alloc_shared(1, "int32")
             shared = (histogram, warp_totals, verdict)
             start = T.alloc_var("int32")
             length = T.alloc_var("int32")
-            # How many candidates this block selects from: 0 for the row itself, -1 for nothing.
+            # The length of the candidate list, or -1 once this block has nothing left to do.
             found = T.alloc_var("int32")
 
             start = starts[row]
             length = ends[row]
-            if config.prefetch_bytes:
+            if config.prefetch:
                 # The scores travel to L2 while the range and then the sample are awaited.
-                stride = config.prefetch_bytes // dtype.itemsize
+                stride = _LINE_BYTES // dtype.itemsize
                 for step in T.serial(T.ceildiv(seq_len, stride * threads * splits)):
                     ahead = ((step * threads + tx) * splits + split) * stride
                     if ahead < seq_len:
@@ -315,23 +368,9 @@ def _program(batch: int, seq_len: int, k: int, dtype: torch.dtype, config: _Conf
                     values = T.alloc_shared((1, capacity), score_type)
                     indices = T.alloc_shared((1, capacity), "int32")
                     line = 0
-                floor = T.alloc_local(1, "uint32")
-                excess = T.alloc_local(1, "int32")
+                bound = T.alloc_local(1, "float32")
                 if length > capacity:
-                    mean = float(k * sample) / T.cast(length, "float32")
-                    rank = T.min(T.cast(mean + MARGIN * (T.sqrt(mean) + 1), "int32"), sample)
-                    spread = length // (sample // RUN)
-                    descend(
-                        shared,
-                        lambda at: scores[row, start + at // RUN * spread + at % RUN],
-                        sample,
-                        min(max(sample // threads, 1), 8),
-                        rank,
-                        rank // SLACK,
-                        floor,
-                        excess,
-                    )
-                    bound = to_score(floor[0])
+                    find_bound(shared, lambda at: scores[row, start + at], length, bound)
                     share = T.ceildiv(length, splits * 32) * 32
                     base = start + split * share
                     compact(
@@ -339,27 +378,14 @@ def _program(batch: int, seq_len: int, k: int, dtype: torch.dtype, config: _Conf
                         lambda at: base + at,
                         T.min(share, length - split * share),
                         config.row_depth,
-                        lambda score: T.call_extern(
-                            "bool", "not_below", T.cast(score, "float32"), bound
-                        ),
+                        lambda score: T.call_extern("bool", "reaches", T.float32(score), bound[0]),
                         lambda hits: _fetch_add(counters[row, 0] if is_global else kept[0], hits),
                         capacity,
                         lambda slot, at, score: append(values, indices, (line, slot), score, at),
                     )
                     T.sync_threads()
                     if is_global:
-                        if tx == 0:
-                            kept[0] = -1
-                            arrived = T.atomic_add(
-                                counters[row, 1], 1, memory_order="acq_rel", return_prev=True
-                            )
-                            if arrived == splits - 1:
-                                # The last to arrive leaves both counters ready for the next launch.
-                                kept[0] = T.call_extern(
-                                    "int32", "atomicExch", T.address_of(counters[row, 0]), 0
-                                )
-                                counters[row, 1] = 0
-                        T.sync_threads()
+                        arrive(counters, row, kept)
                     found = kept[0]
                     if k <= found and found <= capacity:
                         select(

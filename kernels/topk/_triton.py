@@ -55,9 +55,10 @@ def _load_tile(source, base, count, spread, TILE: tl.constexpr):
 
 @triton.jit
 def _descend(source, count, spread, rank, slack, TILE: tl.constexpr, BITS: tl.constexpr):
-    """Find the bucket of the rank-th largest key: its lowest key, and how many too many reach it.
+    """Find the bucket of the rank-th largest key: its floor, its size, and an excess.
 
-    That excess is over `slack` only if the bucket is down to a single key.
+    The excess is how many too many keys reach the floor. It is over `slack` only if the
+    bucket is down to a single key.
     """
     lowest = tl.full([TILE], 0xFFFFFFFF, tl.uint32)
     highest = tl.zeros([TILE], tl.uint32)
@@ -74,6 +75,7 @@ def _descend(source, count, spread, rank, slack, TILE: tl.constexpr, BITS: tl.co
     width = tl.minimum((span.to(tl.float32).to(tl.int32, bitcast=True) >> 23) - 126, 32)
 
     bins = tl.arange(0, 1 << BITS)
+    size = tl.full([], 0, tl.int32) + count
     excess = count - rank
     while (width > 0) & (excess > slack):
         width = tl.maximum(width - BITS, 0)
@@ -91,9 +93,10 @@ def _descend(source, count, spread, rank, slack, TILE: tl.constexpr, BITS: tl.co
         spare = excess - (tl.cumsum(counts) - counts)
         digit = tl.max(tl.where(spare >= 0, bins, 0))
         excess = tl.min(tl.where(spare >= 0, spare, excess))
+        size = tl.sum(tl.where(bins == digit, counts, 0))
         floor += digit.to(tl.uint32) << shift
         span = (tl.full([], 1, tl.uint32) << shift) - 1
-    return floor, excess
+    return floor, size, excess
 
 
 @triton.jit
@@ -121,11 +124,11 @@ def _select(
     BITS: tl.constexpr,
 ):
     """Write the indices of the K largest: `indices[position]`, or else `first + position`."""
-    floor, excess = _descend(source, count, None, K, 0, DEPTH * THREADS, BITS)
+    floor, _, excess = _descend(source, count, None, K, 0, DEPTH * THREADS, BITS)
     written = 0
     # With an excess, a second sweep takes as many of the keys equal to the floor as still fit.
     sweep = 0
-    while written < K:
+    while (sweep < 2) & (written < K):
         base = 0
         while (base < count) & (written < K):
             at = base + tl.arange(0, DEPTH * THREADS)
@@ -141,11 +144,32 @@ def _select(
 
 
 @triton.jit
+def _find_bounds(
+    row,
+    length,
+    K: tl.constexpr,
+    SAMPLE: tl.constexpr,
+    TILE: tl.constexpr,
+    THREADS: tl.constexpr,
+    BITS: tl.constexpr,
+):
+    """A bound for each thread, such that a little over K of the row's keys reach theirs."""
+    mean = K * (SAMPLE / length.to(tl.float32))
+    rank = tl.minimum((mean + _MARGIN * (tl.sqrt(mean) + 1)).to(tl.int32), SAMPLE)
+    slack = rank // _SLACK
+    floor, size, excess = _descend(row, SAMPLE, length // (SAMPLE // _RUN), rank, slack, TILE, BITS)
+    # Keys tied at the bound could flood the list. Any of them will do, so only as large a part of
+    # the threads keeps them as the sample needed.
+    unneeded = tl.arange(0, THREADS) * size >= (size - excess) * THREADS
+    return floor + (unneeded & (excess > slack) & (floor < 0xFFFFFFFF)).to(tl.uint32)
+
+
+@triton.jit
 def _filter(
     row,
     base,
     end,
-    bound,
+    bounds,
     keys_out,
     indices_out,
     cursor,
@@ -153,15 +177,16 @@ def _filter(
     DEPTH: tl.constexpr,
     THREADS: tl.constexpr,
 ):
-    """Append the keys that reach `bound`, and count them, fitting or not.
+    """Append the keys that reach their thread's bound, and count them, fitting or not.
 
     Programs that share a row reserve their slots at `cursor`; one on its own passes None.
     """
+    bounds = tl.reshape(tl.broadcast_to(bounds[None, :], [DEPTH, THREADS]), [DEPTH * THREADS])
     found = 0
     while base < end:
         at = base + tl.arange(0, DEPTH * THREADS)
         keys = _load_keys(row, at, at < end)
-        hits = (at < end) & (keys >= bound)
+        hits = (at < end) & (keys >= bounds)
         slots, total = _number(hits, DEPTH)
         first = found if cursor is None else tl.atomic_add(cursor, total, sem="relaxed")
         if first + total <= CAPACITY:
@@ -172,8 +197,8 @@ def _filter(
     return found
 
 
-# Told that these are aligned, Triton would vectorise, and spread a column over several threads.
-@triton.jit(do_not_specialize_on_alignment=["scores", "candidates", "out"])
+# One compilation serves every alignment. Vectorised loads would also break up _number's columns.
+@triton.jit(do_not_specialize_on_alignment=["scores", "starts", "ends", "out", "candidates"])
 def _topk(
     scores,
     starts,
@@ -202,12 +227,8 @@ def _topk(
     unfinished = split == 0
     if CAPACITY > 0:  # noqa: SIM102 (this test is made at compile time)
         if length > CAPACITY:
-            mean = K * (SAMPLE / length.to(tl.float32))
-            rank = tl.minimum((mean + _MARGIN * (tl.sqrt(mean) + 1)).to(tl.int32), SAMPLE)
-            spread = length // (SAMPLE // _RUN)
             tile: tl.constexpr = min(SAMPLE, SELECT_DEPTH * THREADS)
-            bound, _ = _descend(scores + start, SAMPLE, spread, rank, rank // _SLACK, tile, BITS)
-
+            bounds = _find_bounds(scores + start, length, K, SAMPLE, tile, THREADS, BITS)
             keys = candidates + row * 2 * CAPACITY
             indices = keys + CAPACITY
             cursor = counters + row * 2 if SPLITS > 1 else None
@@ -215,7 +236,7 @@ def _topk(
             base = start + split * share
             stop = base + tl.minimum(share, end - base)
             found = _filter(
-                scores, base, stop, bound, keys, indices, cursor, CAPACITY, FILTER_DEPTH, THREADS
+                scores, base, stop, bounds, keys, indices, cursor, CAPACITY, FILTER_DEPTH, THREADS
             )
             # Every thread's candidates must be stored before any are announced or read.
             tl.debug_barrier()
@@ -248,12 +269,16 @@ class _Config:
 
 
 def _configure(batch: int, seq_len: int, k: int, sms: int) -> _Config:
-    threads = power_of_two(seq_len // 8, 32, 512 if batch <= 2 * sms else 256)
-    splits = max(1, min(sms // batch, seq_len // 8192))
-    plan = plan_filter(seq_len, k, power_of_two(seq_len // 32, 1024, 8192), splits)
-    if seq_len <= 4096:
-        plan = Plan()
-    return _Config(plan, threads, 16, 4)
+    if batch <= sms:
+        threads = power_of_two(seq_len // 2, 32, 512)
+    else:
+        threads = power_of_two(seq_len // 8, 32, 256)
+    splits = max(1, min(sms // batch, seq_len // 4096))
+    # Every split histograms the whole sample, so a small one pays despite its looser bound.
+    sample = power_of_two(seq_len // 80, 512 if k <= 512 else 1024, 16384)
+    plan = plan_filter(seq_len, k, sample, splits)
+    filter_depth = power_of_two(seq_len // (threads * plan.splits), 1, 16)
+    return _Config(plan, threads, filter_depth, select_depth=4 if k > threads else 2)
 
 
 def build(
