@@ -231,7 +231,8 @@ def _topk(
             bounds = _find_bounds(scores + start, length, K, SAMPLE, tile, THREADS, BITS)
             keys = candidates + row * 2 * CAPACITY
             indices = keys + CAPACITY
-            cursor = counters + row * 2 if SPLITS > 1 else None
+            counters += row * 2
+            cursor = counters if SPLITS > 1 else None
             share = tl.cdiv(length, SPLITS * 32) * 32
             base = start + split * share
             stop = base + tl.minimum(share, end - base)
@@ -241,11 +242,11 @@ def _topk(
             # Every thread's candidates must be stored before any are announced or read.
             tl.debug_barrier()
             if SPLITS > 1:
-                unfinished = tl.atomic_add(cursor + 1, 1, sem="acq_rel") == SPLITS - 1
+                unfinished = tl.atomic_add(counters + 1, 1, sem="acq_rel") == SPLITS - 1
                 if unfinished:
                     # The last to arrive leaves both counters ready for the next launch.
-                    found = tl.atomic_xchg(cursor, 0, sem="relaxed")
-                    tl.store(cursor + 1, 0)
+                    found = tl.atomic_xchg(counters, 0, sem="relaxed")
+                    tl.store(counters + 1, 0)
             if unfinished & (found >= K) & (found <= CAPACITY):
                 _select(keys, indices, 0, found, out, K, SELECT_DEPTH, THREADS, BITS)
                 unfinished = False
