@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+EXTRAS := $(shell command -v nvcc >/dev/null && echo dev || echo dev,nvcc)
+
+.PHONY: install demo test lint format
+
+install: .venv/.installed
+
+.venv/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[$(EXTRAS)]'
+	touch $@
+
+demo: install
+	$(BIN)/python -m kernsweep kernel=topk shape.seq_len=4096,16384 -m
+
+# GPU tests run alone: a neighbour on the device would change their readings.
+test: install
+	$(BIN)/python -m pytest -m 'not gpu' --numprocesses auto --maxprocesses 8 --dist loadfile
+	$(BIN)/python -m pytest -m gpu
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+format: install
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .

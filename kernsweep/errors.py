@@ -1,0 +1,36 @@
+"""The errors that users are meant to see, and the spelling hint that goes with them."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UsageError(ValueError):
+    """A mistake in a command, a config or a plugin's declaration. Nothing has run."""
+
+
+class StoreError(OSError):
+    """Results could not be read or written."""
+
+
+class Unsupported(Exception):
+    """Raised by `validate` or by a builder to skip a point. The message is the reason."""
+
+
+def suggest(name: object, valid: Iterable[str]) -> str:
+    """A sentence that offers the nearest valid spelling, or else the valid ones."""
+    by_lower = {option.lower(): option for option in valid}
+    if not by_lower:
+        return "There are none."
+    nearest = difflib.get_close_matches(str(name).lower()[:100], by_lower, n=1, cutoff=0.6)
+    if nearest:
+        return f"Did you mean '{by_lower[nearest[0]]}'?"
+    listed = sorted(by_lower.values())
+    return f"Choose from: {', '.join(listed[:24])}{', ...' if len(listed) > 24 else '.'}"
+
+
+def describe(error: BaseException) -> str:
+    """An exception's type and text, cut to a length that suits a table cell."""
+    text = str(error).strip()
+    if len(text) > 2000:
+        text = f"{text[:1000]} [...] {text[-1000:]}"
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__

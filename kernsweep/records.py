@@ -1,0 +1,157 @@
+"""The records that cross packages: what to measure, and what happened."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any
+
+
+class Status(StrEnum):
+    OK = "ok"
+    CHECKED = "checked"
+    COMPILED = "compiled"
+    SKIPPED = "skipped"
+    INCORRECT = "incorrect"
+    IMPLAUSIBLE = "implausible"
+    ERROR = "error"
+    OOM = "oom"
+    CRASHED = "crashed"
+    TIMEOUT = "timeout"
+
+    @property
+    def failed(self) -> bool:
+        return self not in (Status.OK, Status.CHECKED, Status.COMPILED, Status.SKIPPED)
+
+
+class Flag(StrEnum):
+    """A caveat on a time."""
+
+    NOISY = "noisy"
+    BELOW_RESOLUTION = "below-resolution"
+    UNGATED = "ungated"
+    LAUNCH_BOUND = "launch-bound"
+    THROTTLED = "throttled"
+    CONTENDED = "contended"
+    UNCHECKED = "unchecked"
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """The code behind one backend of one kernel."""
+
+    project_dir: str
+    modules: tuple[str, ...]  # what a worker imports to get the kernel and this backend
+    files: tuple[str, ...]  # the files that register the kernel and all of its backends
+    hash: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Point:
+    """One validated measurement request. Every value survives a trip through JSON."""
+
+    point_id: str
+    kernel: str
+    backend: str
+    dims: Mapping[str, int]
+    params: Mapping[str, Any]
+    options: Mapping[str, Any]
+    dtype: str
+    device: str
+    timer: str
+    profiler: str
+    config: Mapping[str, Any]  # dotted keys: device.index, timer.* and check.*
+    seed: int
+    timeout_s: float
+    compile_timeout_s: float
+    source: Source
+    command: str
+    repeat: int = 0
+    experiment: str | None = None
+    case: str | None = None
+    description: str | None = None
+    baseline: str = "torch"
+    skip_reason: str | None = None
+
+    @property
+    def shape_label(self) -> str:
+        return ",".join(f"{name}={size}" for name, size in self.dims.items())
+
+    @property
+    def device_index(self) -> int:
+        return int(self.config.get("device.index", 0))
+
+    @property
+    def timer_settings(self) -> dict[str, Any]:
+        items = self.config.items()
+        return {key.removeprefix("timer."): v for key, v in items if key.startswith("timer.")}
+
+
+@dataclass(frozen=True, slots=True)
+class Timing:
+    """The time of one call. The interval is the median's, at 95% confidence."""
+
+    median_us: float
+    mean_us: float
+    min_us: float
+    p95_us: float
+    ci_low_us: float
+    ci_high_us: float
+    samples_us: tuple[float, ...]
+    overhead_us: float
+
+
+@dataclass(frozen=True, slots=True)
+class Machine:
+    """Where a point ran."""
+
+    device_name: str
+    env: Mapping[str, str]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Result:
+    point: Point
+    status: Status
+    machine: Machine
+    started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    message: str | None = None
+    flags: tuple[Flag, ...] = ()
+    timing: Timing | None = None
+    flops: float | None = None
+    bytes: float | None = None
+    max_error: float | None = None
+    compile_s: float | None = None
+    peak_memory_bytes: int | None = None
+    config: Mapping[str, Any] = field(default_factory=dict)  # settings that the point lacks
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    info: Mapping[str, str] = field(default_factory=dict)
+    traces: Mapping[str, str] = field(default_factory=dict)  # file name to text, for the run folder
+
+    def __post_init__(self) -> None:
+        if (self.timing is not None) != (self.status is Status.OK):
+            raise ValueError("a result has a time if, and only if, its status is ok")
+
+
+@dataclass(frozen=True, slots=True)
+class Expectation:
+    """One entry of an experiment's `expect`, with the points that it matched."""
+
+    origin: str
+    point_ids: tuple[str, ...]
+    min_speedup: float | None = None
+    max_us: float | None = None
+    status: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Plan:
+    """A whole sweep, ready to run."""
+
+    points: tuple[Point, ...]
+    expectations: tuple[Expectation, ...] = ()
+    executor: str
+    executor_settings: Mapping[str, Any]
+    output_dir: str
+    config_yaml: str
+    notices: tuple[str, ...] = ()
