@@ -1,0 +1,160 @@
+"""The base class of every kernel plugin."""
+
+import copy
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeVar
+
+import torch
+
+from kernsweep.errors import UsageError, suggest
+from kernsweep.plugin import truth, values
+from kernsweep.plugin.backends import IMPLICIT, Backend
+from kernsweep.plugin.fields import Field, fields_of, options_of
+
+Builder = TypeVar("Builder", bound=Callable[..., Any])
+
+_BACKEND_NAME = re.compile(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*")
+
+
+@dataclass(frozen=True)
+class Cost:
+    """The work that one call must do. `bytes` counts each input and output once."""
+
+    flops: float | None = None
+    bytes: float | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("flops", "bytes"):
+            values.read(f"Cost.{name}", getattr(self, name), values.optional(values.non_negative))
+
+
+class Kernel:
+    """A problem: its parameters, its inputs and the right answer.
+
+    An instance is one point of a grid, with every field, `dtype` and `device` set.
+    """
+
+    name: ClassVar[str]
+    description: ClassVar[str] = ""
+    dtypes: ClassVar[tuple[torch.dtype, ...]] = ()
+    mutates: ClassVar[tuple[int, ...]] = ()
+    rtol: float | None = None
+    atol: float | None = None
+
+    dtype: torch.dtype
+    device: torch.device
+    target: str | None  # the architecture under a compile-only device, such as "sm90"
+
+    _kernsweep_fields: ClassVar[dict[str, Field]] = {}
+    _kernsweep_backends: ClassVar[dict[str, Backend]] = {}
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        cls._kernsweep_fields = fields_of(cls, Kernel)
+        cls._kernsweep_backends = {}
+
+    def __init__(
+        self,
+        *,
+        dtype: torch.dtype | str | None = None,
+        device: torch.device | str = "cpu",
+        target: str | None = None,
+        **given: Any,
+    ) -> None:
+        declared = fields(type(self))
+        for name in given.keys() - declared.keys():
+            hint = suggest(name, declared)
+            raise UsageError(f"{type(self).__name__} has no field '{name}'. {hint}")
+        self.dtype = values.read("dtype", dtype or default_dtype(type(self)), values.dtype)
+        self.device = torch.device(device)
+        self.target = target
+        derived = [f for f in declared.values() if f.derived and f.name not in given]
+        for field in declared.values():
+            if field not in derived:
+                value = given.get(field.name, field.default)
+                setattr(self, field.name, field.read(copy.deepcopy(value)))
+        for field in derived:
+            setattr(self, field.name, field.read(field.default(self)))
+
+    def __repr__(self) -> str:
+        names = (*fields(type(self)), "dtype", "device")
+        return f"{type(self).__name__}({', '.join(f'{n}={getattr(self, n)!r}' for n in names)})"
+
+    def inputs(self) -> Any:
+        """The call's arguments, on `self.device`. The runner seeds torch first."""
+        raise NotImplementedError
+
+    def reference(self, *inputs: Any, **keywords: Any) -> Any:
+        """The computation in plain torch."""
+        raise NotImplementedError
+
+    def expected(self, *inputs: Any, **keywords: Any) -> Any:
+        """The truth: `reference` in higher precision where that works, else as it is."""
+        precise = truth.in_higher_precision(self, inputs)
+        return self.reference(*inputs) if precise is None else precise.output
+
+    def check(self, output: Any, *inputs: Any, **keywords: Any) -> None:
+        """Raise AssertionError unless `output` is right. Override it where several answers are."""
+        truth.Truth(self, inputs, overridden=overrides(self, "expected")).judge(output)
+
+    def cost(self) -> Cost | None:
+        return None
+
+    def validate(self) -> None:
+        """Raise Unsupported to skip this combination before anything runs."""
+
+    def build(self, backend: str = "torch", /, **options: Any) -> Callable[..., Any]:
+        """One backend as a plain function of the inputs."""
+        available = backends(type(self))
+        if backend not in available:
+            hint = suggest(backend, available)
+            raise UsageError(f"kernel '{self.name}' has no backend '{backend}'. {hint}")
+        return available[backend].build(self, options)
+
+    @classmethod
+    def backend(cls, name: str) -> Callable[[Builder], Builder]:
+        """Declare `builder(problem, **options)`, which returns the function to time."""
+        if not isinstance(name, str) or not _BACKEND_NAME.fullmatch(name) or name == "all":
+            raise UsageError(
+                f'a backend needs a lower-case name other than "all", as in '
+                f'@{cls.__name__}.backend("triton-v2"); got {name!r}'
+            )
+
+        def declare(builder: Builder) -> Builder:
+            module = getattr(builder, "__module__", None) or cls.__module__
+            earlier = cls._kernsweep_backends.get(name)
+            # A notebook's cell may run twice.
+            if earlier and not earlier.module == module == "__main__":
+                raise UsageError(f"{cls.__name__} already has a backend '{name}'. Rename one.")
+            cls._kernsweep_backends[name] = Backend(name, builder, options_of(builder), module)
+            return builder
+
+        return declare
+
+
+def fields(cls: type[Kernel]) -> dict[str, Field]:
+    return cls._kernsweep_fields
+
+
+def declared_backends(cls: type[Kernel]) -> dict[str, Backend]:
+    return cls._kernsweep_backends
+
+
+def backends(cls: type[Kernel]) -> dict[str, Backend]:
+    return IMPLICIT | cls._kernsweep_backends
+
+
+def default_backends(cls: type[Kernel]) -> list[str]:
+    """What `backend=all` means."""
+    return list(dict.fromkeys(("torch", *cls._kernsweep_backends)))
+
+
+def default_dtype(cls: type[Kernel]) -> torch.dtype:
+    return cls.dtypes[0] if cls.dtypes else torch.float32
+
+
+def overrides(problem: Kernel | type[Kernel], method: str) -> bool:
+    cls = problem if isinstance(problem, type) else type(problem)
+    return getattr(cls, method) is not getattr(Kernel, method)

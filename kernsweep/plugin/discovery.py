@@ -1,0 +1,199 @@
+"""Finding plugins: the built-in folder, installed entry points, then the project's `kernels/`."""
+
+import importlib
+import re
+import sys
+import traceback
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from pathlib import Path
+
+from kernsweep import locations
+from kernsweep.errors import UsageError, describe, suggest
+from kernsweep.plugin import importer, registry
+from kernsweep.plugin.base import Kernel, declared_backends
+from kernsweep.plugin.importer import BUILTIN, PROJECT
+from kernsweep.plugin.output import stdout_to_stderr
+from kernsweep.records import Source
+
+ENTRY_POINT_GROUP = "kernsweep.kernels"
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A file that fails to import, or registers nothing."""
+
+    message: str
+    kernels: frozenset[str]  # those whose code it seems to be
+
+
+@dataclass(frozen=True)
+class Catalog:
+    project_dir: Path
+    kernels: dict[str, type[Kernel]]
+    problems: tuple[Problem, ...]
+    hiding: dict[str, str]  # a notice for each kernel that hides another
+
+    def select(self, wanted: object) -> type[Kernel]:
+        """A kernel by its name in any case, or by its index in `list`."""
+        name = str(wanted).strip().lower().replace("_", "-")
+        if name.isascii() and name.isdigit():
+            if len(name) > 9 or not 1 <= int(name) <= len(self.kernels):
+                raise UsageError(
+                    f"there is no kernel {name}: `list` runs from 1 to {len(self.kernels)}"
+                )
+            name = list(self.kernels)[int(name) - 1]
+        if own := [problem.message for problem in self.problems if name in problem.kernels]:
+            raise UsageError("\n".join((f"kernel '{name}' cannot be loaded:", *own)))
+        if name not in self.kernels:
+            unknown = f"there is no kernel '{wanted}'. {suggest(name, self.kernels)}"
+            raise UsageError("\n".join((unknown, *(p.message for p in self.problems))))
+        return self.kernels[name]
+
+
+class _Loader:
+    """What this process has imported, and from which state of which project."""
+
+    def __init__(self) -> None:
+        self.project_dir: Path | None = None
+        self.contents: dict[Path, bytes] = {}
+        self.failures: dict[str, Problem] = {}
+        self.importing = 0
+
+    def open(self, project_dir: Path) -> None:
+        """Switch to a project. Its modules are imported afresh if any of its files changed."""
+        importer.mount(BUILTIN, locations.builtin("kernels"))
+        folder = project_dir / "kernels"
+        own = folder.is_dir() and not folder.samefile(locations.builtin("kernels"))
+        try:
+            contents = {f: f.read_bytes() for f in importer.source_files(folder)} if own else {}
+        except OSError as error:
+            raise UsageError(f"cannot read {error.filename}: {error.strerror}") from None
+        if (project_dir, contents) == (self.project_dir, self.contents):
+            return
+        for module in importer.unmount(PROJECT):
+            registry.forget(module)
+        self.project_dir, self.contents, self.failures = project_dir, contents, {}
+        if own:
+            importer.mount(PROJECT, folder)
+
+    def candidates(self) -> dict[str, Path | None]:
+        installed = sorted(point.module for point in entry_points(group=ENTRY_POINT_GROUP))
+        return {
+            **importer.public_modules(BUILTIN),
+            **dict.fromkeys(installed),
+            **importer.public_modules(PROJECT),
+        }
+
+    def import_module(self, module: str) -> None:
+        self.importing += 1
+        try:
+            importlib.import_module(module)
+        finally:
+            self.importing -= 1
+
+    def try_import(self, module: str, file: Path | None) -> None:
+        if module in sys.modules or module in self.failures:
+            return
+        registry.forget(module)  # what it left behind if it failed inside another's import
+        try:
+            self.import_module(module)
+        except (Exception, SystemExit) as error:
+            concerned = registry.registered_by(module) | _named_in(file)
+            if isinstance(error, registry.DuplicateName):
+                concerned.add(error.name)
+            registry.forget(module)
+            cause = str(error) if isinstance(error, UsageError) else describe(error)
+            where = (
+                f"{self.label(file)}{_line_in(file, error)}" if file else f"entry point {module}"
+            )
+            self.failures[module] = Problem(f"{where}: {cause}", frozenset(concerned))
+
+    def label(self, file: Path) -> Path:
+        inside = self.project_dir is not None and file.is_relative_to(self.project_dir)
+        return file.relative_to(str(self.project_dir)) if inside else file
+
+    def audit(self, module: str, file: Path) -> Problem | None:
+        """Catch a forgotten decorator, which would otherwise leave a kernel out in silence."""
+        undecorated = [
+            value
+            for value in vars(sys.modules[module]).values()
+            if isinstance(value, type) and issubclass(value, Kernel)
+            if value.__module__ == module and "name" not in vars(value)
+        ]
+        if registry.registered_by(module):
+            undecorated = [cls for cls in undecorated if declared_backends(cls)]
+            if not undecorated:
+                return None
+        if undecorated:
+            cause = f'class {undecorated[-1].__name__} lacks the decorator @kernel(name="...")'
+        else:
+            cause = (
+                "registers no kernel and no backend. Add @kernel or @NAME.backend, "
+                f"or rename the file to _{file.name}"
+            )
+        return Problem(f"{self.label(file)}: {cause}", frozenset())
+
+
+_loader = _Loader()
+
+
+def discover(project_dir: Path | None = None) -> Catalog:
+    """Import every plugin that a project can see."""
+    project_dir = (project_dir or Path.cwd()).resolve()
+    _loader.open(project_dir)
+    candidates = _loader.candidates()
+    with stdout_to_stderr():
+        for module, file in candidates.items():
+            _loader.try_import(module, file)
+    audits = [_loader.audit(m, f) for m, f in candidates.items() if f and m in sys.modules]
+    kernels = registry.visible()
+    hiding = {
+        cls.name: f"{_loader.label(Path(registry.file_of(kernels[cls.name].__module__)))} hides "
+        f"the {'built-in' if registry.is_builtin(cls) else 'installed'} kernel '{cls.name}'"
+        for cls in registry.hidden()
+    }
+    problems = (*_loader.failures.values(), *filter(None, audits))
+    return Catalog(project_dir, kernels, problems, hiding)
+
+
+def find(name: str) -> type[Kernel]:
+    """A registered kernel class, to instantiate or to add a backend to."""
+    if not _loader.importing:
+        return discover().select(name)
+    # A plugin is asking while it is imported. Import as little else as will answer it.
+    candidates = _loader.candidates()
+    for module, file in candidates.items():
+        if name in _declared_in(file):
+            _loader.try_import(module, file)
+    for module, file in candidates.items():
+        if name not in registry.visible():
+            _loader.try_import(module, file)
+    if name not in registry.visible():
+        raise UsageError(f"there is no kernel '{name}'. {suggest(name, registry.visible())}")
+    return registry.visible()[name]
+
+
+def load(name: str, source: Source) -> type[Kernel]:
+    """Import one kernel and one of its backends, and no other plugin."""
+    if _loader.project_dir != Path(source.project_dir):
+        _loader.open(Path(source.project_dir))
+    for module in source.modules:
+        _loader.import_module(module)
+    return registry.visible()[name]
+
+
+def _declared_in(file: Path | None) -> set[str]:
+    text = file.read_text(errors="replace") if file else ""
+    return set(re.findall(r"""@[\w.]*kernel\(\s*(?:name\s*=\s*)?["']([\w-]+)["']""", text))
+
+
+def _named_in(file: Path | None) -> set[str]:
+    return _declared_in(file) | ({file.stem.replace("_", "-")} if file else set())
+
+
+def _line_in(file: Path, error: BaseException) -> str:
+    if isinstance(error, SyntaxError) and error.filename == str(file):
+        return f":{error.lineno}"
+    lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(file)]
+    return f":{lines[-1]}" if lines else ""

@@ -1,0 +1,58 @@
+"""Names the code behind a kernel, so that a row says what was measured."""
+
+import ast
+import hashlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from kernsweep.plugin.base import Kernel, backends, declared_backends
+from kernsweep.plugin.registry import file_of
+from kernsweep.records import Source
+
+
+def sources_of(cls: type[Kernel], project_dir: Path) -> dict[str, Source]:
+    """Each backend's Source. They share one hash."""
+    modules = [cls.__module__, *(b.module for b in declared_backends(cls).values() if b.module)]
+    files = tuple(dict.fromkeys(map(file_of, modules)))
+    digest = source_hash(files)
+    return {
+        name: Source(
+            str(project_dir),
+            tuple(dict.fromkeys((cls.__module__, backend.module or cls.__module__))),
+            files,
+            digest,
+        )
+        for name, backend in backends(cls).items()
+    }
+
+
+def source_hash(files: Iterable[str]) -> str:
+    """Covers the files, what they import relatively, and the siblings that they name in a string.
+
+    It depends on contents alone, so it is the same in every checkout.
+    """
+    contents: dict[Path, bytes] = {}
+    waiting = [Path(file) for file in files]
+    while waiting:
+        path = waiting.pop()
+        if path not in contents and path.is_file():
+            contents[path] = path.read_bytes()
+            if path.suffix == ".py":
+                waiting += _mentioned(path, contents[path])
+    digests = sorted(hashlib.sha256(content).digest() for content in contents.values())
+    return hashlib.sha256(b"".join(digests)).hexdigest()[:16]
+
+
+def _mentioned(path: Path, content: bytes) -> Iterator[Path]:
+    try:
+        tree = ast.parse(content)
+    except (SyntaxError, ValueError):
+        return  # Importing it reports the error.
+    siblings = {sibling.name for sibling in path.parent.iterdir()}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and 0 < node.level <= len(path.parents):
+            module = path.parents[node.level - 1].joinpath(*(node.module or "").split("."))
+            for place in (module, *(module / alias.name for alias in node.names)):
+                yield from (Path(f"{place}.py"), place / "__init__.py")
+        elif isinstance(node, ast.Constant) and node.value in siblings:
+            yield path.parent / str(node.value)
