@@ -1,0 +1,2 @@
+# torch, and every backend that the plugin declares.
+name: all

@@ -1,0 +1,2 @@
+# The reference under torch.compile.
+name: compile

@@ -1,0 +1,2 @@
+# The plugin's own torch backend, or else its reference.
+name: torch

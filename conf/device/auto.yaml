@@ -1,0 +1,2 @@
+# cuda where torch sees a GPU, else cpu.
+name: auto

@@ -1,0 +1,2 @@
+name: cpu
+default_timer: wall

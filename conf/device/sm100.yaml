@@ -1,0 +1,3 @@
+# Compiles Triton and TileLang for Blackwell. Nothing runs, so no GPU is needed.
+name: sm100
+default_timer: none

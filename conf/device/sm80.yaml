@@ -1,0 +1,3 @@
+# Compiles Triton and TileLang for Ampere. Nothing runs, so no GPU is needed.
+name: sm80
+default_timer: none

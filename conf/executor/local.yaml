@@ -1,0 +1,3 @@
+# Worker processes on this machine.
+name: local
+workers: 1 # at once, on devices other than cuda

@@ -1,0 +1,5 @@
+# @package _global_
+kernel:
+  name: add
+shape:
+  n: 1048576

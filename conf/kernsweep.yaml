@@ -1,0 +1,23 @@
+# The root config. docs/configs.md describes every key.
+defaults:
+  - backend: all
+  - device: auto
+  - timer: auto
+  - profiler: none
+  - executor: local
+  - _self_
+  - kernel: null
+  - shape: null
+  - experiment: null
+
+dtype: null # the kernel's own default
+check:
+  rtol: null # the plugin's, else derived from each output
+  atol: null
+seed: 0
+timeout_s: 60
+compile_timeout_s: 600
+max_points: 100000
+output_dir: outputs
+baseline: torch
+description: null

@@ -1,0 +1,2 @@
+# The device's default: events on cuda, wall on cpu.
+name: auto

@@ -1,0 +1,2 @@
+# Checks, and does not time.
+name: none

@@ -1,0 +1,1 @@
+"""From overrides and YAML to validated points. All use of Hydra is here."""

@@ -1,0 +1,162 @@
+"""The keys that describe a grid: `sweep`, `cases`, `exclude` and `expect`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from kernsweep.errors import UsageError, suggest
+from kernsweep.plan.axes import Axis, yaml_axis
+from kernsweep.plan.command import named_settings, tuning_settings
+from kernsweep.plan.settings import (
+    GRID_KEYS,
+    SWEEP_PREFIXES,
+    Settings,
+    Value,
+    flatten,
+    group_key,
+    located,
+    read,
+    swept_key,
+)
+from kernsweep.plan.tree import ConfigTree
+from kernsweep.plugin import values
+from kernsweep.records import Expectation, Point, Status
+
+CASE = "case"
+
+_DEMANDS: dict[str, values.Reader] = {
+    "min_speedup": values.positive,
+    "max_us": values.positive,
+    "status": values.one_of([status.value for status in Status]),
+}
+
+
+def describes_grid(key: str) -> bool:
+    return key in (*GRID_KEYS, "sweep") or key.startswith(SWEEP_PREFIXES)
+
+
+@dataclass(frozen=True)
+class Filter:
+    """Matches the points that have, for each key, the value or one of the listed values."""
+
+    wanted: Settings
+
+    def matches(self, point: Point) -> bool:
+        actual = named_settings(point) | tuning_settings(point)
+        actual |= {CASE: point.case, "profiler": point.profiler}
+        return all(
+            key in actual and any(_equal(key, actual[key], item) for item in _items(value.data))
+            for key, value in self.wanted.items()
+        )
+
+
+@dataclass(frozen=True)
+class Demand:
+    origin: str
+    where: Filter
+    limits: dict[str, Any]
+
+    def over(self, points: Sequence[Point]) -> Expectation:
+        ids = tuple(point.point_id for point in points if self.where.matches(point))
+        if not ids:
+            raise UsageError(
+                f"{self.origin}: this expectation matches no point. Correct its `where`, "
+                "or add '~expect' to run a part of the experiment without expectations."
+            )
+        return Expectation(self.origin, ids, **self.limits)
+
+
+class Experiment:
+    def __init__(self, settings: Settings, tree: ConfigTree) -> None:
+        self._tree = tree
+        if "sweep" in settings:
+            with located(settings["sweep"].origin):
+                raise UsageError("`sweep` must be a mapping of keys to their values")
+        # `backend: [torch, triton]` outside `sweep` picks from the group all the same.
+        swept = {key: value for key, value in settings.items() if key in tree.groups}
+        for key, value in settings.items():
+            if key.startswith(SWEEP_PREFIXES):
+                swept[swept_key(key).lstrip("+")] = value
+        self.axes = [yaml_axis(key, value, tree.options) for key, value in swept.items()]
+        if cases := _cases(settings.get("cases")):
+            self.axes.append(Axis("cases", len(cases), lambda: cases))
+        self.exclusions = [self._filter(rule) for rule in _entries(settings, "exclude")]
+        self.demands = [self._demand(entry) for entry in _entries(settings, "expect")]
+
+    @property
+    def filters(self) -> list[Filter]:
+        return [*self.exclusions, *(demand.where for demand in self.demands)]
+
+    def _filter(self, rule: Value) -> Filter:
+        wanted = {group_key(k): v for k, v in flatten(rule.data, "", rule.origin).items()}
+        for key in wanted.keys() & self._tree.groups:
+            with located(wanted[key].origin):
+                names = [self._tree.option_named(key, item) for item in _items(wanted[key].data)]
+            wanted[key] = Value(names, wanted[key].origin)
+        for key, value in wanted.items():
+            reader = values.integer if key.startswith("shape.") else None
+            for item in _items(value.data) if reader or key == "dtype" else ():
+                read(key, Value(item, value.origin), reader)
+        return Filter(wanted)
+
+    def _demand(self, entry: Value) -> Demand:
+        with located(entry.origin):
+            for key in entry.data.keys() - {"where", *_DEMANDS}:
+                hint = suggest(key, ("where", *_DEMANDS))
+                raise UsageError(f"an expectation has no key '{key}'. {hint}")
+            where = entry.data.get("where") or {}
+            limits = {
+                k: values.read(k, v, _DEMANDS[k]) for k, v in entry.data.items() if k != "where"
+            }
+            if not limits or not isinstance(where, dict):
+                raise UsageError(
+                    f"an expectation is a `where` mapping and one or more of {', '.join(_DEMANDS)}"
+                )
+        return Demand(entry.origin or "expect", self._filter(Value(where, entry.origin)), limits)
+
+
+def _cases(cases: Value | None) -> list[Settings]:
+    if cases is None or cases.data is None:
+        return []
+    named = cases.data
+    if not isinstance(named, dict) or not all(isinstance(c, dict | None) for c in named.values()):
+        with located(cases.origin):
+            raise UsageError("`cases` maps names to settings, as in `decode: {shape.batch: 1}`")
+    return [
+        flatten(case or {}, "", cases.origin) | {CASE: Value(_Name(name))}
+        for name, case in named.items()
+    ]
+
+
+@dataclass(frozen=True)
+class _Name:
+    """A case's name. It is no string, so that it is not interpolated and no override makes one."""
+
+    text: str
+
+
+def case_name(settings: Settings) -> str | None:
+    name = settings[CASE].data if CASE in settings else None
+    return str(name.text) if isinstance(name, _Name) else None
+
+
+def _entries(settings: Settings, key: str) -> list[Value]:
+    if key not in settings or settings[key].data is None:
+        return []
+    entries = _items(settings[key].data)
+    if not all(isinstance(entry, dict) and entry for entry in entries):
+        with located(settings[key].origin):
+            raise UsageError(f"`{key}` must be a list of mappings")
+    return [Value(entry, getattr(entry, "origin", None)) for entry in entries]
+
+
+def _items(data: Any) -> list[Any]:
+    return data if isinstance(data, list) else [data]
+
+
+def _equal(key: str, actual: Any, typed: Any) -> bool:
+    reader = values.dtype if key == "dtype" else values.reader_for(type(actual))
+    try:
+        return bool(values.plain(reader(typed)) == actual)
+    except ValueError:
+        return False

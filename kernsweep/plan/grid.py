@@ -1,0 +1,179 @@
+"""One experiment's axes, crossed with the command line's, checked, and expanded into points."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import Any
+
+from kernsweep.errors import UsageError, suggest
+from kernsweep.plan import interpolation
+from kernsweep.plan.axes import DELETED, Axis, loosened
+from kernsweep.plan.experiment import CASE, Experiment, case_name, describes_grid
+from kernsweep.plan.keys import declared_keys, unknown_key
+from kernsweep.plan.points import points_of
+from kernsweep.plan.selection import Selection, Selector
+from kernsweep.plan.settings import COMPONENTS, PLUGIN_SECTIONS, READERS, Settings, located, read
+from kernsweep.plugin.base import backends
+from kernsweep.records import Point
+
+# What the built-in files say of a component, and no override may change.
+_TRAITS = ("device.default_timer", "timer.needs_cuda")
+
+
+class Grid:
+    def __init__(self, selector: Selector, experiment: str | None, typed: Sequence[Axis]) -> None:
+        self._selector = selector
+        self._chosen = {"experiment": experiment} if experiment else {}
+        self.name = experiment
+        self.base = selector.tree.compose(self._chosen)
+        for axis in typed:
+            if describes_grid(axis.name) or axis.name == "max_points":
+                self._amend(axis)
+        self.experiment = Experiment(self.base, selector.tree)
+
+        overridden = {axis.name for axis in typed}
+        inherited = [axis for axis in self.experiment.axes if axis.name not in overridden]
+        # Run on fewer kernels or backends, an experiment has values that none of them declares.
+        self._narrowed = bool(overridden & {"kernel", "backend"})
+        if self._narrowed:
+            inherited = [loosened(axis, PLUGIN_SECTIONS) for axis in inherited]
+        self.axes = [*inherited, *(axis for axis in typed if not describes_grid(axis.name))]
+        self.max_points: int = read("max_points", self.base["max_points"])
+        self.size = math.prod(axis.size for axis in self.axes)
+
+    def _amend(self, axis: Axis) -> None:
+        if axis.size > 1:
+            raise UsageError(f"{axis.name} applies to the whole run, and cannot be swept")
+        for key, value in axis.choices[0].items():
+            if value.data is not DELETED:
+                self.base[key] = value
+            elif key != "max_points":
+                self.base = {
+                    k: v for k, v in self.base.items() if not f"{k}.".startswith(f"{key}.")
+                }
+
+    def check(self) -> list[Selection]:
+        """Refuse a grid that is too large, or that names what nothing in it declares."""
+        self.require_within_limit(self.size)
+        groups = self._selector.tree.groups
+        picking = [a.choices for a in self.axes if any(groups & c.keys() for c in a.choices)]
+        found = (self._select(_merged(combination)) for combination in product(*picking))
+        selections = list({id(selection): selection for selection in found}.values())
+        shapes = math.prod(a.size for a in self.axes if not a.name.startswith("options."))
+        self.require_within_limit(shapes * min(len(s.backends) for s in selections))
+        self._check_backends(selections)
+        self._check_keys(selections)
+        return selections
+
+    def require_within_limit(self, count: int) -> None:
+        if count > self.max_points:
+            size = f"{count:,}" if count < 10**18 else "over 10^18"
+            raise UsageError(
+                f"the grid has at least {size} points, over the limit of max_points="
+                f"{self.max_points}. Narrow it, or raise max_points."
+            )
+
+    def combinations(self) -> Iterator[tuple[Selection, Settings]]:
+        for combination in product(*(axis.choices for axis in self.axes)):
+            chosen = _merged(combination)
+            selection = self._select(chosen)
+            settings = {k: v for k, v in selection.settings.items() if not describes_grid(k)}
+            for key, value in chosen.items():
+                if value.data is DELETED:
+                    settings = self._without(key, settings, selection)
+                elif key not in self._selector.tree.groups:
+                    settings[key] = value
+            yield selection, interpolation.resolve(settings)
+
+    def points(self, selection: Selection, settings: Settings) -> Iterator[Point]:
+        if selection.backends:
+            for point in points_of(
+                self._selector, selection, settings, self.name, case_name(settings)
+            ):
+                if not any(rule.matches(point) for rule in self.experiment.exclusions):
+                    yield point
+
+    def _select(self, chosen: Settings) -> Selection:
+        tree = self._selector.tree
+        choices: dict[str, str | None] = dict(self._chosen)
+        for group in tree.groups & chosen.keys():
+            value = chosen[group]
+            with located(value.origin):
+                if group == "experiment":
+                    raise UsageError("an experiment includes another through `defaults`")
+                if value.data is not DELETED and value.data is not None:
+                    choices[group] = tree.option_named(group, value.data)
+        return self._selector.select(choices)
+
+    def _without(self, key: str, settings: Settings, selection: Selection) -> Settings:
+        """`~key` drops what files say of a key, which leaves its default."""
+        if key in self._selector.tree.groups:
+            return settings
+        kept = {k: v for k, v in settings.items() if not f"{k}.".startswith(f"{key}.")}
+        return self._selector.shipped_root | selection.builtin | kept
+
+    def _check_backends(self, selections: list[Selection]) -> None:
+        globbed = {
+            choice["backend"].data
+            for axis in self.axes
+            for choice in axis.choices
+            if "backend" in choice and choice["backend"].lenient
+        }
+        declared = {name for s in selections for name in backends(s.kernel)}
+        kernels = ", ".join(dict.fromkeys(f"'{s.kernel.name}'" for s in selections))
+        for name in {s.name("backend") for s in selections} - {"all", *declared, *globbed}:
+            raise UsageError(
+                f"there is no backend '{name}' for {kernels}. {suggest(name, declared)}"
+            )
+
+    def _check_keys(self, selections: list[Selection]) -> None:
+        declared: dict[str, set[str]] = {}
+        for selection in selections:
+            keys = declared_keys(selection.kernel, selection.backends)
+            declared.setdefault(selection.kernel.name, set()).update(keys)
+        catalog = self._selector.catalog.kernels.values()
+        anywhere = {key for cls in catalog for key in declared_keys(cls, backends(cls))}
+        known = {*READERS, *self._selector.tree.groups}.union(*declared.values())
+        known |= {f"{group}.name" for group in COMPONENTS}
+
+        from_files = [s.settings for s in selections] + [f.wanted for f in self.experiment.filters]
+        from_axes = [choice for axis in self.axes for choice in axis.choices]
+        referenced: set[str] = set()
+        for settings in (*from_files, *from_axes):
+            for key, value in settings.items():
+                if key != "description" and not describes_grid(key):
+                    with located(value.origin):
+                        referenced.update(interpolation.references(value.data, key))
+        # A key of the user's own is a variable, if something refers to it.
+        known |= {key for key in referenced if not key.startswith((*PLUGIN_SECTIONS, "hydra"))}
+
+        for settings in from_files:
+            for key, value in settings.items():
+                excused = key in anywhere and (value.lenient or self._narrowed)
+                if not (key in known or key in (CASE, *_TRAITS) or describes_grid(key) or excused):
+                    with located(value.origin):
+                        raise unknown_key(key, declared)
+        for choice in from_axes:
+            for key, value in choice.items():
+                excused = key in anywhere and value.lenient
+                section = value.data is DELETED and key in ("check", "options")
+                if not (key in known or excused or section or (key == CASE and case_name(choice))):
+                    with located(value.origin):
+                        raise unknown_key(key, declared)
+
+    def swept(self) -> dict[str, list[Any]]:
+        """The axes that have several values."""
+
+        def shown(axis: Axis, choice: Settings) -> Any:
+            if axis.name in choice:
+                return choice[axis.name].data
+            return case_name(choice) or {key: value.data for key, value in choice.items()}
+
+        return {a.name: [shown(a, c) for c in a.choices] for a in self.axes if a.size > 1}
+
+
+def _merged(combination: Sequence[Settings]) -> Settings:
+    merged: Settings = {}
+    for choice in combination:
+        merged |= choice
+    return merged

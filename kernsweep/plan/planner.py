@@ -1,0 +1,160 @@
+"""Makes a Plan: from overrides, or from the points of an earlier run."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from kernsweep.errors import UsageError, suggest
+from kernsweep.plan.axes import DELETED, Axis, command_line_axes
+from kernsweep.plan.command import named_settings, tuning_settings
+from kernsweep.plan.grid import Grid
+from kernsweep.plan.keys import declared_keys, unknown_key
+from kernsweep.plan.points import points_of, told_apart_by_gpu
+from kernsweep.plan.selection import Selection, Selector
+from kernsweep.plan.settings import (
+    COMPONENTS,
+    PLUGIN_SECTIONS,
+    READERS,
+    Settings,
+    Value,
+    nest,
+    read,
+)
+from kernsweep.plugin.base import backends
+from kernsweep.plugin.discovery import discover
+from kernsweep.plugin.output import stdout_to_stderr
+from kernsweep.records import Plan, Point
+
+
+def make_plan(
+    overrides: Sequence[str], *, config_dirs: Sequence[Path] = (), multirun: bool = True
+) -> Plan:
+    """Validate every point of a grid. Raises UsageError, and neither runs nor writes anything."""
+    selector = Selector(discover(), config_dirs)
+    grids = _grids(selector, overrides, multirun)
+    points: dict[tuple[str, int], Point] = {}
+    whole_run: dict[str, Any] = {}
+    first: Settings = {}
+    with stdout_to_stderr():
+        for grid, selections in [(grid, grid.check()) for grid in grids]:
+            baselines = {name for selection in selections for name in backends(selection.kernel)}
+            for selection, settings in grid.combinations():
+                first = first or settings
+                _check_baseline(settings, baselines)
+                _agree(whole_run, selection, settings)
+                for point in grid.points(selection, settings):
+                    points.setdefault((point.point_id, point.device_index), point)
+                grid.require_within_limit(len(points))
+    if not points:
+        raise UsageError("the grid is empty: no kernel has the backend, or `exclude` took all")
+
+    planned = told_apart_by_gpu(list(points.values()))
+    executor = {k.removeprefix("executor."): v for k, v in whole_run.items() if "executor." in k}
+    return Plan(
+        points=tuple(planned),
+        expectations=tuple(d.over(planned) for grid in grids for d in grid.experiment.demands),
+        executor=whole_run["executor"],
+        executor_settings=executor,
+        output_dir=whole_run["output_dir"],
+        config_yaml=_as_yaml(first, planned[0], grids[0]),
+        notices=_notices(selector),
+    )
+
+
+def config_yaml(overrides: Sequence[str], *, config_dirs: Sequence[Path] = ()) -> str:
+    """The composed config of a grid's first point, with its axes; or the root's, given nothing."""
+    if overrides:
+        return make_plan(overrides, config_dirs=config_dirs).config_yaml
+    root = Selector(discover(), config_dirs).tree.compose({})
+    return _dump(nest({key: value.data for key, value in root.items()}))
+
+
+def replan(plan: Plan, points: Sequence[Point], project_dir: Path) -> Plan:
+    """The same points under today's plugins, whose new fields take their defaults."""
+    selector = Selector(discover(project_dir))
+    fresh: list[Point] = []
+    with stdout_to_stderr():
+        for point in points:
+            asked = named_settings(point) | tuning_settings(point)
+            choices = {g: selector.tree.option_named(g, asked.pop(g)) for g in COMPONENTS[:4]}
+            selection = selector.select(choices)
+            if not selection.backends:
+                raise UsageError(
+                    f"kernel '{point.kernel}' no longer has a backend '{point.backend}'"
+                )
+            declared = declared_keys(selection.kernel, selection.backends)
+            for key in [k for k in asked if k.startswith(PLUGIN_SECTIONS) and k not in declared]:
+                raise unknown_key(key, {point.kernel: declared})
+            asked |= {"description": point.description, "baseline": point.baseline}
+            settings = selection.settings | {key: Value(data) for key, data in asked.items()}
+            fresh += points_of(selector, selection, settings, point.experiment, point.case)
+    fresh = told_apart_by_gpu(fresh)
+    ids = {old.point_id: new.point_id for old, new in zip(points, fresh, strict=True)}
+    expectations = [
+        replace(expectation, point_ids=tuple(ids[i] for i in expectation.point_ids if i in ids))
+        for expectation in plan.expectations
+        if len(points) == len(plan.points) or expectation.min_speedup is None
+    ]
+    return replace(
+        plan, points=tuple(fresh), expectations=tuple(expectations), notices=_notices(selector)
+    )
+
+
+def _grids(selector: Selector, overrides: Sequence[str], multirun: bool) -> list[Grid]:
+    typed = command_line_axes(overrides, selector.globbable)
+    if not multirun and (swept := [axis.name for axis in typed if axis.size > 1]):
+        raise UsageError(f"{swept[0]} has several values. Add -m (--multirun) to sweep them.")
+    others = [axis for axis in typed if axis.name != "experiment"]
+    named = [axis for axis in typed if axis.name == "experiment"]
+    return [Grid(selector, name, others) for name in _experiments(selector, named)]
+
+
+def _experiments(selector: Selector, axes: list[Axis]) -> list[str | None]:
+    if not axes:
+        return [None]
+    if axes[0].size > 1000:
+        raise UsageError("experiment takes names of files in conf/experiment")
+    names = [choice.get("experiment", Value({})).data for choice in axes[0].choices]
+    return [
+        None if name is None or name is DELETED else selector.tree.option_named("experiment", name)
+        for name in names
+    ]
+
+
+def _agree(whole_run: dict[str, Any], selection: Selection, settings: Settings) -> None:
+    """Collect the settings that belong to the run, which all of its points must share."""
+    keys = [key for key in selection.builtin if key.startswith("executor.") and key in READERS]
+    own = {"executor": selection.name("executor")}
+    own |= {key: read(key, settings[key]) for key in ("output_dir", *keys)}
+    if not own["output_dir"] or "\0" in own["output_dir"]:
+        raise UsageError("output_dir must be the path of a folder")
+    for key, value in own.items():
+        if whole_run.setdefault(key, value) != value:
+            raise UsageError(f"{key} applies to the whole run, and cannot be swept")
+
+
+def _check_baseline(settings: Settings, names: set[str]) -> None:
+    if (baseline := read("baseline", settings["baseline"])) not in names:
+        where = f"{settings['baseline'].origin}: " if settings["baseline"].origin else ""
+        raise UsageError(f"{where}baseline '{baseline}' is no backend. {suggest(baseline, names)}")
+
+
+def _notices(selector: Selector) -> tuple[str, ...]:
+    return (*(f"Skipping {p.message}" for p in selector.catalog.problems), *selector.notices)
+
+
+def _as_yaml(settings: Settings, point: Point, grid: Grid) -> str:
+    names = {f"{group}.name": settings[f"{group}.name"].data for group in COMPONENTS}
+    resolved = named_settings(point) | tuning_settings(point)
+    scalars = {k: settings[k].data for k in READERS if k in settings and k not in resolved}
+    config = nest(names | {k: v for k, v in (resolved | scalars).items() if k not in COMPONENTS})
+    extras = {"experiment": grid.name, "sweep": grid.swept()}
+    return _dump(config | {key: data for key, data in extras.items() if data})
+
+
+def _dump(config: dict[str, Any]) -> str:
+    return yaml.safe_dump(json.loads(json.dumps(config, default=str)), sort_keys=False)

@@ -1,0 +1,114 @@
+"""From one combination of settings to its points, one for each backend."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from kernsweep.errors import UsageError, describe
+from kernsweep.plan import skips
+from kernsweep.plan.command import command_for
+from kernsweep.plan.selection import Selection, Selector
+from kernsweep.plan.settings import READERS, Settings, located, read
+from kernsweep.plugin import values
+from kernsweep.plugin.base import Kernel, backends, fields
+from kernsweep.plugin.fields import Field
+from kernsweep.plugin.placement import placement
+from kernsweep.records import Point
+
+
+def points_of(
+    selector: Selector,
+    selection: Selection,
+    settings: Settings,
+    experiment: str | None,
+    case: str | None,
+) -> Iterator[Point]:
+    cls, device, timer = selection.kernel, selection.name("device"), selection.name("timer")
+    shipped = {
+        key: read(key, value)
+        for key, value in selection.builtin.items()
+        if key in READERS and key.startswith(("device.", "timer."))
+    } | dict.fromkeys(("check.rtol", "check.atol"))
+    config = {key: read(key, settings[key]) for key in shipped}
+    problem = _instantiate(cls, settings, device, config.get("device.index", 0))
+    sections: dict[str, dict[str, Any]] = {"shape": {}, "kernel": {}}
+    for field in fields(cls).values():
+        sections[field.section][field.name] = values.plain(getattr(problem, field.name))
+    needs_cuda = "timer.needs_cuda" in selection.builtin
+    problem_skip = skips.problem_skip(problem)
+
+    # What a command for this point alone would get without saying so.
+    plain = selector.select({"kernel": cls.name, "device": device, "timer": timer}).settings
+    for backend in selection.backends:
+        options = backends(cls)[backend].options
+        point = Point(
+            point_id="",
+            kernel=cls.name,
+            backend=backend,
+            dims=sections["shape"],
+            params=sections["kernel"],
+            options={name: values.plain(_value(f, settings)) for name, f in options.items()},
+            dtype=values.plain(problem.dtype),
+            device=device,
+            timer=timer,
+            profiler=selection.name("profiler"),
+            config=config,
+            source=selection.sources[backend],
+            command="",
+            experiment=experiment,
+            case=case,
+            skip_reason=problem_skip
+            or skips.backend_skip(problem, backend, device)
+            or skips.timer_skip(problem, timer, needs_cuda, config),
+            **{key: read(key, settings[key]) for key in _SCALARS},
+        )
+        changed = {k: v for k, v in config.items() if v != shipped[k] and k != "device.index"}
+        yield replace(
+            point,
+            point_id=_identity(point, changed),
+            command=command_for(point, plain, selector.config_dirs),
+        )
+
+
+_SCALARS = ("seed", "timeout_s", "compile_timeout_s", "description", "baseline")
+
+
+def _instantiate(cls: type[Kernel], settings: Settings, device: str, index: int) -> Kernel:
+    given = {name: _value(f, settings) for name, f in fields(cls).items() if f.key in settings}
+    dtype = read("dtype", settings["dtype"])
+    try:
+        return cls(dtype=dtype, **placement(device, index), **given)
+    except UsageError:
+        raise
+    except Exception as error:
+        raise UsageError(f"kernel '{cls.name}' raised {describe(error)} for {given}") from None
+
+
+def _value(field: Field, settings: Settings) -> Any:
+    if field.key not in settings:
+        return field.read(field.default)
+    with located(settings[field.key].origin):
+        return field.read(settings[field.key].data)
+
+
+def _identity(point: Point, changed: Mapping[str, Any]) -> str:
+    """What was asked. Settings left as shipped stay out, so that adding one changes no id."""
+    what = (point.kernel, point.backend, point.dims, point.params, point.options, point.dtype)
+    how = (point.device, point.timer, point.profiler, point.seed, changed)
+    return _digest([what, how])
+
+
+def told_apart_by_gpu(points: list[Point]) -> list[Point]:
+    """The GPU's index enters the ids only in a grid that spans several."""
+    if len({point.device_index for point in points if point.device == "cuda"}) < 2:
+        return points
+    return [
+        replace(p, point_id=_digest([p.point_id, p.device_index])) if p.device_index else p
+        for p in points
+    ]
+
+
+def _digest(value: Any) -> str:
+    return "p" + hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

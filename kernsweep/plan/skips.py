@@ -1,0 +1,63 @@
+"""Why a point cannot run, as far as that is known before anything does."""
+
+from collections.abc import Mapping
+from functools import cache
+from importlib.util import find_spec
+from typing import Any
+
+import torch
+
+from kernsweep.errors import Unsupported, UsageError, describe
+from kernsweep.plugin import values
+from kernsweep.plugin.backends import IMPLICIT, language_of
+from kernsweep.plugin.base import Kernel
+
+_WITHOUT_A_GPU = {
+    "triton": "Without one, device=interpret checks it and device=sm90 compiles it.",
+    "tilelang": "Without one, device=sm90 compiles it.",
+}
+
+
+def problem_skip(problem: Kernel) -> str | None:
+    if problem.dtypes and problem.dtype not in problem.dtypes:
+        supported = ", ".join(values.plain(problem.dtypes))
+        return f"{problem.name} supports {supported}, not {values.plain(problem.dtype)}"
+    try:
+        problem.validate()
+    except Unsupported as reason:
+        return str(reason) or "validate() raised Unsupported"
+    except Exception as error:
+        raise UsageError(f"validate() of {problem!r} raised {describe(error)}") from None
+    return None
+
+
+def backend_skip(problem: Kernel, backend: str, device: str) -> str | None:
+    language = language_of(backend)
+    if language is None:
+        if problem.target and backend in IMPLICIT:
+            return f"device={device} only compiles Triton and TileLang kernels"
+        return None
+    if device == "cpu":
+        return f"{language} needs a CUDA GPU. {_WITHOUT_A_GPU[language]}"
+    if not _installed(language):
+        return f"{language} is not installed: pip install {language}"
+    if device == "interpret" and language == "tilelang":
+        return f"tilelang has no interpreter, and needs a CUDA GPU. {_WITHOUT_A_GPU[language]}"
+    if device == "interpret" and problem.dtype is torch.bfloat16:
+        return "Triton's interpreter computes bfloat16 wrongly. Check it on a GPU."
+    return None
+
+
+def timer_skip(
+    problem: Kernel, timer: str, needs_cuda: bool, config: Mapping[str, Any]
+) -> str | None:
+    if needs_cuda and problem.device.type != "cuda":
+        return f"timer={timer} needs a CUDA GPU. On the CPU, use timer=wall."
+    if problem.mutates and config.get("timer.inner", 1) > 1:
+        return "timer.inner above 1 would run an in-place kernel on its own output"
+    return None
+
+
+@cache
+def _installed(module: str) -> bool:
+    return find_spec(module) is not None
