@@ -1,0 +1,1 @@
+"""Stored rows as people read them. Works without torch or a GPU."""

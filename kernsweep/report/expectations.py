@@ -1,0 +1,34 @@
+"""Holds a run's rows to its experiment's `expect`."""
+
+from collections.abc import Iterator, Sequence
+
+from kernsweep.records import Expectation
+from kernsweep.report.ranking import contests, ranked, speedups
+from kernsweep.report.text import duration
+from kernsweep.store.schema import Row
+
+
+def unmet(expectations: Sequence[Expectation], rows: Sequence[Row]) -> Iterator[str]:
+    """A line for each point that misses an expectation. One with no time misses any on time."""
+    groups = contests(rows) if expectations else []
+    ratios = {point_id: ratio for group in groups for point_id, ratio in speedups(group).items()}
+    timed = {row["point_id"] for group in groups for row in ranked(group)}
+    for expectation in expectations:
+        wanted = set(expectation.point_ids)
+        for row in (row for row in rows if row["point_id"] in wanted):
+            point_id = row["point_id"]
+            for miss in _misses(expectation, row, point_id in timed, ratios.get(point_id)):
+                where = f"{row['kernel']} {row['backend']} {row['shape_label']}"
+                yield f"{expectation.origin}: {where}: expected {miss}"
+
+
+def _misses(wanted: Expectation, row: Row, timed: bool, ratio: float | None) -> Iterator[str]:
+    untimed = f"it has no checked time ({row['status']})"
+    if wanted.status is not None and row["status"] != wanted.status:
+        yield f"status {wanted.status}, got {row['status']}"
+    if wanted.max_us is not None and not (timed and row["median_us"] <= wanted.max_us):
+        found = f"it took {duration(row['median_us'])}" if timed else untimed
+        yield f"at most {duration(wanted.max_us)}, but {found}"
+    if wanted.min_speedup is not None and (ratio is None or ratio < wanted.min_speedup):
+        found = f"it is {ratio:.2f}×" if ratio else "the baseline has no time" if timed else untimed
+        yield f"a speedup of {wanted.min_speedup:g}×, but {found}"

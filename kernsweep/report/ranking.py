@@ -1,0 +1,46 @@
+"""Which rows may be compared with one another, and how they rank."""
+
+from collections.abc import Iterable, Sequence
+
+from kernsweep.records import Flag, Status
+from kernsweep.store.schema import Row
+
+# How a row was judged, and how many ran beside it, does not make it another problem.
+_NOT_PART_OF_THE_PROBLEM = ("check.", "executor.")
+
+
+def conditions(row: Row) -> dict[str, str]:
+    """Everything about a row but its backend and options. Rows compare when these agree."""
+    settings = {
+        k: v for k, v in row["config"].items() if not k.startswith(_NOT_PART_OF_THE_PROBLEM)
+    }
+    return {
+        **{f"shape.{name}": str(size) for name, size in row["dims"].items()},
+        **{f"kernel.{name}": value for name, value in row["params"].items()},
+        **{name: row[name] for name in ("dtype", "device", "timer", "cache") if row[name]},
+        **settings,
+        "seed": str(row["seed"]),
+        "profiler": row["profiler"],
+    }
+
+
+def contests(rows: Iterable[Row]) -> list[list[Row]]:
+    """Rows grouped by kernel and conditions, in order of first appearance."""
+    groups: dict[object, list[Row]] = {}
+    for row in rows:
+        key = (row["kernel"], row["repeat"], tuple(conditions(row).items()))
+        groups.setdefault(key, []).append(row)
+    return list(groups.values())
+
+
+def ranked(contest: Sequence[Row]) -> list[Row]:
+    """The rows that were checked and timed, fastest first."""
+    timed = [r for r in contest if r["status"] == Status.OK and Flag.UNCHECKED not in r["flags"]]
+    return sorted(timed, key=lambda row: row["median_us"])
+
+
+def speedups(contest: Sequence[Row]) -> dict[str, float]:
+    """By point id, the baseline's best time over each ranked row's."""
+    order = ranked(contest)
+    baseline = next((r for r in order if r["backend"] == r["info"].get("baseline")), None)
+    return {r["point_id"]: baseline["median_us"] / r["median_us"] for r in order if baseline}

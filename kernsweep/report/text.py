@@ -1,0 +1,30 @@
+"""Numbers and users' text, fit for a terminal."""
+
+import math
+import re
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a message cannot drive the terminal."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def significant(value: float) -> str:
+    """Three significant digits, and no exponent."""
+    return f"{value:,.{_decimals(value)}f}"
+
+
+def duration(value_us: float, uncertainty_us: float | None = None) -> str:
+    unit, scale = ("µs", 1) if value_us < 1e3 else ("ms", 1e3) if value_us < 1e6 else ("s", 1e6)
+    if uncertainty_us is None:
+        return f"{significant(value_us / scale)} {unit}"
+    decimals = _decimals(value_us / scale)
+    # Rounded up, so that a small uncertainty never reads as none.
+    spread = math.ceil(round(uncertainty_us / scale * 10**decimals, 6)) / 10**decimals
+    return f"{significant(value_us / scale)} ±{spread:.{decimals}f} {unit}"
+
+
+def _decimals(value: float) -> int:
+    return min(max(2 - math.floor(math.log10(value)), 0), 3) if 0 < value < math.inf else 0

@@ -1,0 +1,1 @@
+"""Results on disk: a journal for durability, and Parquet for readers."""

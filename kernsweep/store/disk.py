@@ -1,0 +1,56 @@
+"""File operations that leave nothing half done when the process or the machine dies."""
+
+import errno
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from kernsweep.errors import StoreError
+
+
+@contextmanager
+def writing_to(place: Path) -> Iterator[None]:
+    try:
+        yield
+    except StoreError:
+        raise
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else error
+        raise StoreError(f"cannot write to {place}: {cause}") from None
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_synced(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+    sync(path)
+
+
+def place(content: bytes, root: Path, relative: Path, staging: Path) -> None:
+    """Make a file appear whole below `root`, together with any folders that lead to it.
+
+    Readers fail on a temporary file in their tree, and on a tree that holds no file.
+    """
+    shutil.rmtree(staging, ignore_errors=True)
+    write_synced(staging / relative, content)
+    for step in (*reversed(relative.parents[:-1]), relative):
+        if step != relative and (root / step).exists():
+            continue
+        try:
+            (staging / step).replace(root / step)
+        except OSError as error:
+            if step == relative or error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                raise
+        else:
+            sync((root / step).parent)
+            break  # Otherwise another sweep has just made this folder.
+    shutil.rmtree(staging, ignore_errors=True)

@@ -1,0 +1,101 @@
+"""The only writer of results: to the journal at once, and to Parquet soon after."""
+
+import fcntl
+import threading
+import time
+from contextlib import ExitStack
+from dataclasses import replace
+from types import TracebackType
+from typing import Self
+
+from kernsweep.errors import UsageError
+from kernsweep.records import Result
+from kernsweep.store import disk
+from kernsweep.store.journal import Journal, read_journal
+from kernsweep.store.parts import Parts
+from kernsweep.store.runs import RunFolder, require_room
+from kernsweep.store.schema import Row, key_of, row_of
+
+# Each publication adds a file, so the pauses grow with the run: a night makes about 160.
+_PAUSE_S = (5.0, 300.0)
+_PAUSE_SHARE = 0.25
+
+
+class Recorder:
+    """Holds a run open. A second Recorder of the same run is refused."""
+
+    def __init__(self, run: RunFolder) -> None:
+        self.run = run
+        self._git_commit = run.manifest()["git_commit"]
+        self._pending: list[Row] = []
+        self._lock = threading.Lock()
+        self._closing = threading.Event()
+        self._failure: Exception | None = None
+        self._publisher = threading.Thread(target=self._publish_regularly, daemon=True)
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack, disk.writing_to(self.run.output_dir):
+            lock = stack.enter_context((self.run.path / "lock").open("w"))
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise UsageError(f"run {self.run.id} is already running elsewhere") from None
+            require_room(self.run.output_dir)
+            self.rows = read_journal(self.run.journal)
+            disk.write_synced(self.run.unpublished, b"")
+            self._journal = Journal(self.run.journal)
+            stack.callback(self._journal.close)
+            self._parts = Parts(self.run)
+            self._parts.repair(self.rows)
+            self._resources = stack.pop_all()
+        self._publisher.start()
+        return self
+
+    def record(self, result: Result) -> Row:
+        """Store a result. It is durable when this returns."""
+        with disk.writing_to(self.run.output_dir):
+            info = dict(result.info)
+            for name, text in result.traces.items():
+                file = self.run.path / "traces" / f"{result.point.point_id}-{name}"
+                disk.write_synced(file, text.encode())
+                info[name.partition(".")[0]] = str(file.relative_to(self.run.output_dir))
+            row = row_of(replace(result, info=info), self.run.id, self._git_commit)
+            self._journal.append(row)
+            self.rows[key_of(row)] = row
+            with self._lock:
+                self._pending.append(row)
+            if self._failure:
+                raise self._failure
+            if not (self.run.output_dir / "results").exists():
+                self._publish()  # From the first finished point on, readers have a file to open.
+        return row
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        self._closing.set()
+        self._publisher.join()
+        with self._resources, disk.writing_to(self.run.output_dir):
+            if kind is None and self._failure is None:
+                self._publish()
+            else:
+                # The interruption may have fallen between the journal and the queue.
+                Parts(self.run).repair(read_journal(self.run.journal))
+            self.run.unpublished.unlink()
+
+    def _publish_regularly(self) -> None:
+        start = time.monotonic()
+        shortest, longest = _PAUSE_S
+        while not self._closing.wait(
+            min(max((time.monotonic() - start) * _PAUSE_SHARE, shortest), longest)
+        ):
+            try:
+                self._publish()
+            except Exception as error:
+                self._failure = error
+                return
+
+    def _publish(self) -> None:
+        with self._lock:
+            self._parts.publish(self._pending)
+            self._pending = []
