@@ -1,0 +1,96 @@
+"""Each timer's error on this device."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+from kernsweep.diagnose import workloads
+from kernsweep.diagnose.workloads import Job
+from kernsweep.errors import Unsupported
+from kernsweep.measure.timers import Reading, Workload, create_timer
+
+_ONE_KERNEL_US, _ONE_KERNEL_SHARE = 0.75, 0.02
+_SEVERAL_SHARE = 0.06
+# A host's clock is as good as the scheduler lets it be.
+_WALL_US, _WALL_SHARE = 3.0, 0.05
+# On a GPU, `wall` also holds the launch's way to the device, and the return from the sync.
+_ROUND_TRIP_US = 30.0
+
+
+@dataclass(frozen=True)
+class Finding:
+    workload: str
+    timer: str
+    measured_us: float
+    reference: str | None  # "known" or "cupti"; None where neither is to be had
+    reference_us: float | None = None
+    error_us: float | None = None
+    low_us: float | None = None
+    high_us: float | None = None
+    ok: bool | None = None
+
+
+@dataclass(frozen=True)
+class _Truth:
+    source: str
+    time_us: float
+    busy_us: float | None = None  # the sum of its kernels, if it has several
+
+
+def selftest(device: torch.device, say: Callable[[str], None]) -> list[Finding]:
+    jobs = workloads.of_known_duration(device)
+    timers = ["wall"]
+    if device.type == "cuda":
+        jobs += workloads.for_calibration(device)
+        # CUPTI comes last: it slows launches even after it is switched off.
+        timers = ["events", "graph", "wall", "cupti"]
+    readings: dict[str, dict[str, Reading]] = {}
+    for name in timers:
+        try:
+            timer = create_timer(name, device, cache="cold" if device.type == "cuda" else "warm")
+        except Unsupported as reason:
+            say(f"Only the spins are judged, since {reason}")
+            continue
+        readings[name] = {job.name: timer.time(Workload(job.make())) for job in jobs}
+    traced = readings.get("cupti", {})
+    return [
+        _judge(job, timer, own[job.name], _truth(job, traced.get(job.name)), device)
+        for job in jobs
+        for timer, own in readings.items()
+        if timer != "cupti" or job.known_us
+    ]
+
+
+def _truth(job: Job, traced: Reading | None) -> _Truth | None:
+    if job.known_us:
+        return _Truth("known", job.known_us)
+    if traced is None:
+        return None
+    kernels = json.loads(traced.traces["kernels.json"])
+    several = sum(kernel["launches_per_call"] for kernel in kernels) > 1
+    busy_us = sum(kernel["launches_per_call"] * kernel["median_us"] for kernel in kernels)
+    return _Truth("cupti", traced.timing.median_us, busy_us if several else None)
+
+
+def _judge(
+    job: Job, timer: str, reading: Reading, truth: _Truth | None, device: torch.device
+) -> Finding:
+    measured_us = reading.timing.median_us
+    if truth is None:
+        return Finding(job.name, timer, measured_us, None)
+    slack_us = max(_ONE_KERNEL_US, _ONE_KERNEL_SHARE * truth.time_us)
+    if truth.busy_us:
+        slack_us = max(_ONE_KERNEL_US, _SEVERAL_SHARE * truth.time_us)
+    if timer == "wall":
+        slack_us = max(slack_us, _WALL_US, _WALL_SHARE * truth.time_us)
+    # Tracing widens the gaps between kernels, and a graph narrows them. Neither can take a call
+    # below the sum of its kernels.
+    low_us, high_us = (truth.busy_us or truth.time_us) - slack_us, truth.time_us + slack_us
+    if timer == "wall" and device.type == "cuda":
+        high_us += reading.metrics["host_us"] + _ROUND_TRIP_US
+    error_us, ok = measured_us - truth.time_us, low_us <= measured_us <= high_us
+    return Finding(
+        job.name, timer, measured_us, truth.source, truth.time_us, error_us, low_us, high_us, ok
+    )

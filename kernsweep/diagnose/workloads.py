@@ -1,0 +1,91 @@
+"""Calls whose true time can be known, against which timers are judged."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+
+from kernsweep.measure.calibration import empty_kernel_us
+from kernsweep.measure.gate import empty_kernel
+
+Call = Callable[[], Any]
+
+_CLOCK_CYCLES = 40_000_000
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    make: Callable[[], Call]  # allocates, so that only one job's tensors live at a time
+    known_us: float | None = None
+
+
+def busy_wait(duration_us: float) -> None:
+    end_ns = time.monotonic_ns() + duration_us * 1e3
+    while time.monotonic_ns() < end_ns:
+        pass
+
+
+def of_known_duration(device: torch.device) -> list[Job]:
+    if device.type != "cuda":
+        return [
+            Job(f"{us:,} µs spin", partial(partial, busy_wait, us), us) for us in (20, 200, 2000)
+        ]
+    rate, base_us = _cycles_per_us(), empty_kernel_us(device)
+    return [
+        Job(f"{us:,} µs spin", partial(partial, torch.cuda._sleep, int(us * rate)), base_us + us)
+        for us in (2, 20, 200, 2000)
+    ]
+
+
+def _cycles_per_us() -> float:
+    """By the host's clock, so that the known durations owe nothing to the events under test."""
+
+    def spin_us(cycles: int) -> float:
+        torch.cuda.synchronize()
+        began_ns = time.monotonic_ns()
+        torch.cuda._sleep(cycles)
+        torch.cuda.synchronize()
+        return (time.monotonic_ns() - began_ns) / 1e3
+
+    long_us, short_us = (min(spin_us(cycles) for _ in range(3)) for cycles in (_CLOCK_CYCLES, 0))
+    return _CLOCK_CYCLES / (long_us - short_us)
+
+
+def for_calibration(device: torch.device) -> list[Job]:
+    """From an empty kernel to a large matrix product, with one call of many kernels."""
+
+    def add(n: int) -> Call:
+        return partial(torch.add, *(torch.randn(n, device=device) for _ in range(2)))
+
+    def product(n: int) -> Call:
+        return partial(torch.mm, *torch.randn(2, n, n, dtype=torch.bfloat16, device=device))
+
+    def topk() -> Call:
+        return partial(torch.topk, torch.randn(1, 163_840, device=device), 256, sorted=False)
+
+    def slow_host() -> Call:
+        launch = add(256)
+
+        def call() -> Any:
+            busy_wait(200)
+            return launch()
+
+        return call
+
+    kilohertz = torch.cuda.get_device_properties(device).clock_rate
+    return [
+        Job("empty kernel", lambda: empty_kernel),
+        Job("10 µs spin", lambda: partial(torch.cuda._sleep, kilohertz // 100)),
+        Job("add 256", partial(add, 256)),
+        Job("add 1M", partial(add, 1 << 20)),
+        Job("add 8M", partial(add, 8 << 20)),
+        Job("add 64M", partial(add, 64 << 20)),
+        Job("bf16 mm 512", partial(product, 512)),
+        Job("bf16 mm 4096", partial(product, 4096)),
+        Job("topk 163,840", topk),
+        Job("add 256, slow host", slow_host),
+    ]

@@ -1,0 +1,1 @@
+"""Scheduling, worker processes and recovery."""

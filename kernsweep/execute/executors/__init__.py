@@ -1,0 +1,48 @@
+"""Executors. Each is a module with `execute`, and a file in `conf/executor/`."""
+
+from collections.abc import Callable, Generator, Mapping, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Protocol
+
+from kernsweep.execute.fork_server import ForkServers
+from kernsweep.records import Point, Result
+
+
+@dataclass(frozen=True)
+class Site:
+    """What the controller lends an executor."""
+
+    settings: Mapping[str, Any]
+    log_dir: Path
+    servers: ForkServers
+    started: Callable[[Point], None]
+    say: Callable[[str], None]
+
+
+class Executor(Protocol):
+    IN_PROCESS: bool  # whether kernels run in the controller
+
+    def require(self, points: Sequence[Point]) -> None:
+        """Raise UsageError if these points cannot run here. Nothing has been written yet."""
+
+    def execute(self, points: Sequence[Point], site: Site) -> Generator[Result, None, None]:
+        """One result for each point. A worker starts no other while its result is being stored."""
+
+
+def executor_named(name: str) -> Executor:
+    executor: Any = import_module(f"{__name__}.{name}")
+    return executor
+
+
+def by_worker_kind(points: Sequence[Point]) -> list[list[Point]]:
+    """Points in the groups that can share a worker, each group in the order given.
+
+    A timer has workers to itself, because CUPTI slows launches even after it is switched off.
+    """
+    groups: dict[object, list[Point]] = {}
+    for point in points:
+        kind = (point.device, point.device_index, point.timer, point.profiler)
+        groups.setdefault(kind, []).append(point)
+    return list(groups.values())

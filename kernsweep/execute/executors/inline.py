@@ -1,0 +1,40 @@
+"""Measures in the calling process, so that a debugger can get in. Nothing contains a crash."""
+
+import os
+import sys
+from collections.abc import Generator, Sequence
+from unittest.mock import patch
+
+from kernsweep.errors import UsageError
+from kernsweep.execute.executors import Site, by_worker_kind
+from kernsweep.measure.bench import Bench, compilers_for, environment_for
+from kernsweep.measure.machine import describe_machine
+from kernsweep.measure.outcome import measure
+from kernsweep.measure.turn import turn_at
+from kernsweep.records import Point, Result
+
+IN_PROCESS = True
+
+
+def require(points: Sequence[Point]) -> None:
+    modes = {point.device == "interpret" for point in points if "triton" in compilers_for(point)}
+    if len(modes) > 1:
+        raise UsageError("executor=inline cannot mix device=interpret with other devices")
+    if modes and "triton" in sys.modules:
+        interpreting = type(sys.modules["triton"].language.cdiv).__name__ == "InterpretedFunction"
+        if modes != {interpreting}:
+            raise UsageError(
+                "Triton was imported before the device was known, so executor=inline needs "
+                f"TRITON_INTERPRET={int(not interpreting)} in the environment"
+            )
+
+
+def execute(points: Sequence[Point], site: Site) -> Generator[Result, None, None]:
+    for group in by_worker_kind(points):
+        device, index = group[0].device, group[0].device_index
+        machine = describe_machine(device, index)
+        with turn_at(machine, site.say), patch.dict(os.environ, environment_for(device)):
+            bench = Bench(device, index, machine)
+            for point in group:
+                site.started(point)
+                yield measure(point, bench, lambda stage: None).result

@@ -1,0 +1,121 @@
+"""The controller's end of one worker: send a point, wait with a deadline, kill, start another."""
+
+import os
+import signal
+import time
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from multiprocessing.connection import Connection
+
+from kernsweep.execute.fork_server import ForkServer
+from kernsweep.execute.worker import Assignment, Reply
+from kernsweep.measure.stages import Stage
+from kernsweep.records import Point, Result, Status
+
+# A worker's own start is not the point's fault, so a short limit does not apply to it.
+_START_S = 300.0
+_STACK_DUMP_S = 0.1
+_EXIT_S = 0.5
+
+
+class Slot:
+    connection: Connection
+
+    def __init__(self, server: ForkServer, assignment: Assignment) -> None:
+        self._server, self._assignment = server, assignment
+        self._pid: int | None = None
+        self._point: Point | None = None
+
+    @property
+    def busy(self) -> bool:
+        return self._point is not None
+
+    def submit(self, point: Point) -> None:
+        # An idle worker sends nothing, so one with something to read has died between points.
+        if self._pid is not None and self.connection.poll():
+            self.close()
+        if self._pid is None:
+            self._pid, self.connection = self._server.fork(self._assignment)
+        self._point, self._started_at = point, datetime.now(UTC)
+        self._left_s = {"timeout_s": point.timeout_s, "compile_timeout_s": point.compile_timeout_s}
+        self._stage, self._since = Stage.START, time.monotonic()
+        with suppress(OSError):  # The next poll finds it dead.
+            self.connection.send(point)
+
+    def seconds_left(self) -> float:
+        return self._left_s.get(self._stage.limit, _START_S) - (time.monotonic() - self._since)
+
+    def poll(self) -> Result | None:
+        """The point's result, if it has ended in any way."""
+        while self.connection.poll():
+            try:
+                message = self.connection.recv()
+            except (EOFError, OSError):
+                cause = _cause_of_death(self._stop(grace_s=_EXIT_S))
+                return self._failure(Status.CRASHED, f"the worker {cause} during {self._stage}")
+            if isinstance(message, Reply):
+                return self._accept(message)
+            if self._stage.limit in self._left_s:
+                self._left_s[self._stage.limit] = self.seconds_left()
+            self._stage, self._since = message, time.monotonic()
+        return self._time_out() if self.seconds_left() <= 0 else None
+
+    def close(self) -> None:
+        if self._pid is not None:
+            self._stop(grace_s=0.0)
+
+    def _accept(self, reply: Reply) -> Result:
+        if not reply.outcome.reusable:
+            self.close()
+        self._server.preload(reply.libraries)
+        return self._finish(reply.outcome.result)
+
+    def _time_out(self) -> Result:
+        assert self._pid is not None
+        with suppress(ProcessLookupError):
+            os.kill(self._pid, signal.SIGUSR1)  # It writes its stack to the log.
+        self._stop(grace_s=_STACK_DUMP_S)
+        limit = self._stage.limit
+        allowed = f"{limit}={getattr(self._point, limit):g}" if limit else f"{_START_S:g} s"
+        return self._failure(Status.TIMEOUT, f"{self._stage} did not end within {allowed}")
+
+    def _stop(self, grace_s: float) -> int | None:
+        assert self._pid is not None
+        pid, self._pid = self._pid, None
+        try:
+            return self._server.stop(pid, grace_s)
+        finally:
+            self.connection.close()
+
+    def _failure(self, status: Status, message: str) -> Result:
+        assert self._point is not None
+        machine, started_at = self._assignment.machine, self._started_at
+        return self._finish(
+            Result(
+                point=self._point,
+                status=status,
+                machine=machine,
+                started_at=started_at,
+                message=message,
+            )
+        )
+
+    def _finish(self, result: Result) -> Result:
+        self._point = None
+        if (workers := self._assignment.workers) > 1:
+            result = replace(result, config={**result.config, "executor.workers": workers})
+        if result.status.failed:
+            log = "/".join(self._assignment.log.parts[-4:])  # from the output directory
+            result = replace(result, info={**result.info, "log": log})
+        return result
+
+
+def _cause_of_death(exit_code: int | None) -> str:
+    if exit_code is None:
+        return "was lost with the process that forks workers"
+    if exit_code >= 0:
+        return f"exited with code {exit_code}"
+    names = {member.value: member.name for member in signal.Signals}
+    hint = " (from outside, or for lack of host memory)" if exit_code == -signal.SIGKILL else ""
+    return f"was killed by {names.get(-exit_code, 'a signal')}, signal {-exit_code}{hint},"

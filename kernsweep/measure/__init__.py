@@ -1,0 +1,1 @@
+"""One point, in this process: build, check, time, check again."""

@@ -1,0 +1,73 @@
+"""Names the device and the software around it, without creating a CUDA context."""
+
+import ctypes
+import platform
+import uuid
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+import torch
+
+import kernsweep
+from kernsweep.errors import UsageError
+from kernsweep.measure import nvml
+from kernsweep.records import Machine
+
+_LIBRARIES = ("triton", "tilelang")
+
+
+@cache
+def describe_machine(device: str, index: int = 0) -> Machine:
+    env = {
+        "kernsweep": kernsweep.__version__,
+        "python": platform.python_version(),
+        "torch": str(torch.__version__),
+        "cuda": torch.version.cuda,
+        **{name: _version(name) for name in _LIBRARIES},
+        "host": platform.node(),
+    }
+    if device == "cuda":
+        name, env["gpu_uuid"] = _gpu(index)
+        env["driver"] = nvml.driver_version()
+    else:
+        name = f"{device} (compiled, not run)" if device.startswith("sm") else _processor()
+    return Machine(name, {key: value for key, value in env.items() if value})
+
+
+def _version(distribution: str) -> str | None:
+    try:
+        return metadata.version(distribution)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def _gpu(index: int) -> tuple[str, str]:
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if count == 0:
+        raise UsageError(
+            "device=cuda, but torch sees no CUDA device. "
+            "Without a GPU, use device=cpu, device=interpret or device=sm90."
+        )
+    if index >= count:
+        raise UsageError(f"device.index={index}, but the CUDA devices are 0 to {count - 1}")
+    driver = ctypes.CDLL("libcuda.so.1")
+    handle, name = ctypes.c_int(), ctypes.create_string_buffer(256)
+    identity = ctypes.create_string_buffer(16)
+    code = (
+        driver.cuInit(0)
+        or driver.cuDeviceGet(ctypes.byref(handle), index)
+        or driver.cuDeviceGetName(name, len(name), handle)
+        or driver.cuDeviceGetUuid_v2(identity, handle)
+    )
+    if code:
+        raise UsageError(f"the CUDA driver cannot open device {index}: error {code}")
+    return name.value.decode(), f"GPU-{uuid.UUID(bytes=identity.raw)}"
+
+
+def _processor() -> str:
+    listing = Path("/proc/cpuinfo")
+    for line in listing.read_text().splitlines() if listing.exists() else ():
+        if line.startswith("model name"):
+            return line.partition(":")[2].strip()
+    return f"{platform.machine()} CPU"

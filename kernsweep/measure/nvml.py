@@ -1,0 +1,76 @@
+"""What NVML knows of a GPU. Without NVML, or where it refuses a query, a fact is just absent."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+# The clock event reasons that slow a busy GPU. The others mean idle, or a user's own setting.
+_THROTTLE_REASONS = {
+    0x04: "power-cap",
+    0x08: "hardware-slowdown",
+    0x20: "software-thermal",
+    0x40: "hardware-thermal",
+    0x80: "power-brake",
+}
+_SM_CLOCK, _MEMORY_CLOCK, _CORE_SENSOR = 1, 2, 0
+
+
+@dataclass(frozen=True)
+class DeviceState:
+    metrics: dict[str, float] = field(default_factory=dict)
+    throttle_reasons: tuple[str, ...] = ()
+
+
+@cache
+def _library() -> Any:
+    try:
+        import pynvml
+
+        pynvml.nvmlInit()
+    except Exception:
+        return None
+    return pynvml
+
+
+def _ask(function: str, *arguments: Any) -> Any:
+    try:
+        return getattr(_library(), function)(*arguments)
+    except Exception:
+        return None
+
+
+def driver_version() -> str | None:
+    version: str | None = _ask("nvmlSystemGetDriverVersion")
+    return version
+
+
+def monitor(gpu_uuid: str | None) -> Callable[[], DeviceState]:
+    """Reads one GPU's state. NVML's indices ignore CUDA_VISIBLE_DEVICES, so this goes by UUID."""
+    handle = _ask("nvmlDeviceGetHandleByUUID", gpu_uuid) if gpu_uuid else None
+    if handle is None:
+        return DeviceState
+    max_clock_mhz = _ask("nvmlDeviceGetMaxClockInfo", handle, _SM_CLOCK)
+
+    def read() -> DeviceState:
+        power_mw = _ask("nvmlDeviceGetPowerUsage", handle)
+        metrics = {
+            "sm_clock_mhz": _ask("nvmlDeviceGetClockInfo", handle, _SM_CLOCK),
+            "max_sm_clock_mhz": max_clock_mhz,
+            "memory_clock_mhz": _ask("nvmlDeviceGetClockInfo", handle, _MEMORY_CLOCK),
+            "temperature_c": _ask("nvmlDeviceGetTemperature", handle, _CORE_SENSOR),
+            "power_w": None if power_mw is None else power_mw / 1e3,
+            "other_processes": _others(_ask("nvmlDeviceGetComputeRunningProcesses", handle)),
+        }
+        mask = _ask("nvmlDeviceGetCurrentClocksEventReasons", handle) or 0
+        return DeviceState(
+            {name: float(value) for name, value in metrics.items() if value is not None},
+            tuple(reason for bit, reason in _THROTTLE_REASONS.items() if mask & bit),
+        )
+
+    return read
+
+
+def _others(processes: list[Any] | None) -> int | None:
+    """Counts, since in a container NVML's process ids are the host's. One of them is this one."""
+    return len(processes) - 1 if processes else None

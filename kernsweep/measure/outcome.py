@@ -1,0 +1,98 @@
+"""Runs a trial, and turns whatever happens into a Result."""
+
+import gc
+import sys
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import cache
+
+import torch
+
+from kernsweep.errors import Unsupported, describe
+from kernsweep.measure.bench import Bench
+from kernsweep.measure.failures import broken_context, status_of
+from kernsweep.measure.process_state import ProcessState
+from kernsweep.measure.stages import Stage, Stages
+from kernsweep.measure.subject import Incorrect
+from kernsweep.measure.trial import Implausible, Trial
+from kernsweep.plugin.source import source_hash
+from kernsweep.records import Point, Result, Source, Status
+
+# Above this, the allocator's cache is returned, so that one point's blocks do not crowd the next.
+_KEPT_BYTES = 1 << 30
+
+
+@dataclass(frozen=True)
+class Outcome:
+    result: Result
+    reusable: bool  # whether this process is fit to measure another point
+
+
+def measure(point: Point, bench: Bench, announce: Callable[[Stage], None]) -> Outcome:
+    if point.skip_reason:
+        skipped = Result(
+            point=point, status=Status.SKIPPED, machine=bench.machine, message=point.skip_reason
+        )
+        return Outcome(skipped, reusable=True)
+
+    started_at, state = datetime.now(UTC), ProcessState()
+    trial = Trial(replace(point, source=_as_imported(point.source)), bench, Stages(announce))
+    status, message = _attempt(trial)
+    failed_in = trial.stages.current
+    if not status.failed and (patched := state.patched_instruments()):
+        status, message = Status.INCORRECT, f"replaces {patched[0]}, which the runner measures with"
+
+    trial.stages.enter(Stage.CLEAN_UP)
+    if fault := broken_context(bench.device):
+        cause = str(fault).splitlines()[0]
+        status, message = Status.CRASHED, f"{failed_in} broke the CUDA context: {cause}"
+    # A failed capture or allocation can leave the CUDA libraries in a state that shows only later.
+    suspect = status in (Status.CRASHED, Status.OOM) or (
+        status.failed and failed_in is Stage.TIMING
+    )
+    reusable = not suspect and not state.changed()
+    state.settings.restore()
+    if not fault:
+        _release_memory(bench.device)
+
+    facts = trial.facts
+    if status is not Status.OK:
+        facts |= {"timing": None, "flags": (), "message": message}
+    result = Result(
+        point=trial.point, status=status, machine=bench.machine, started_at=started_at, **facts
+    )
+    return Outcome(result, reusable)
+
+
+def _attempt(trial: Trial) -> tuple[Status, str | None]:
+    try:
+        return trial.run(), None
+    except Unsupported as reason:
+        return Status.SKIPPED, str(reason) or f"{trial.stages.current} raised Unsupported"
+    except Incorrect as error:
+        traceback.print_exc()
+        return Status.INCORRECT, str(error)
+    except Implausible as error:
+        return Status.IMPLAUSIBLE, str(error)
+    except (Exception, SystemExit) as error:
+        if type(error).__name__ == "BdbQuit":
+            raise KeyboardInterrupt from None  # `quit` in pdb
+        traceback.print_exc()
+        return status_of(error), f"{trial.stages.current} raised {describe(error)}"
+
+
+@cache
+def _as_imported(source: Source) -> Source:
+    """A worker that starts after an edit runs the edited code, and its rows must say so."""
+    return replace(source, hash=source_hash(source.files))
+
+
+def _release_memory(device: torch.device) -> None:
+    if "torch._dynamo" in sys.modules:
+        # Otherwise, after a few shapes, torch.compile silently stops compiling.
+        torch.compiler.reset()
+    gc.collect()
+    if device.type == "cuda" and torch.cuda.memory_reserved() > _KEPT_BYTES:
+        torch.cuda.empty_cache()

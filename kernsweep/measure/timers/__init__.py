@@ -1,0 +1,120 @@
+"""Timers. Each is a module with `create(device, settings)`, and a file in `conf/timer/`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import import_module
+from time import perf_counter_ns
+from typing import Any, Protocol
+
+import torch
+import yaml
+
+from kernsweep import locations
+from kernsweep.measure.stop_rule import StopRule
+from kernsweep.records import Flag, Timing
+
+_WARM_UP_CALLS, _WARM_UP_US = 5, 10_000
+
+
+@dataclass(frozen=True)
+class Workload:
+    call: Callable[[], Any]
+    reset: Callable[[], None] | None = None  # restores what the call changes; never timed
+    # Raises unless a stand-in for the call, such as a graph's replay, gives the right answer.
+    confirm: Callable[[Callable[[], Any]], None] | None = None
+
+
+@dataclass(frozen=True)
+class Reading:
+    timing: Timing
+    flags: tuple[Flag, ...]
+    metrics: dict[str, float]
+    info: dict[str, str] = field(default_factory=dict)
+    traces: dict[str, str] = field(default_factory=dict)
+
+
+class Timer(Protocol):
+    def time(self, workload: Workload) -> Reading: ...
+
+
+@dataclass(frozen=True)
+class Settings:
+    cache: str
+    warmup: int | None
+    iters: int | None
+    inner: int
+    precision: float
+    max_time_s: float
+    max_iters: int
+    retries: int
+    gate: bool = False
+    subtract: bool = False
+
+    @property
+    def cold(self) -> bool:
+        return self.cache == "cold"
+
+    @property
+    def stop_rule(self) -> StopRule:
+        return StopRule(self.iters, self.precision, self.max_time_s, self.max_iters)
+
+
+def create_timer(option: str, device: torch.device, **changes: Any) -> Timer:
+    """A timer by its option in the built-in `conf/timer/`, with these settings changed."""
+    values = _shipped(option) | changes
+    module = import_module(f"{__name__}.{values.pop('name')}")
+    values.pop("needs_cuda", None)
+    timer: Timer = module.create(device, Settings(**values))
+    return timer
+
+
+@cache
+def _shipped(option: str) -> dict[str, Any]:
+    own = yaml.safe_load((locations.builtin("conf") / "timer" / f"{option}.yaml").read_bytes())
+    values: dict[str, Any] = {}
+    for base in own.pop("defaults", ["_self_"]):
+        values |= own if base == "_self_" else _shipped(base)
+    return values
+
+
+def repeated(call: Callable[[], Any], times: int) -> Callable[[], Any]:
+    def calls() -> Any:
+        for _ in range(times - 1):
+            call()
+        return call()
+
+    return call if times == 1 else calls
+
+
+def synchronizer(device: torch.device) -> Callable[[], None]:
+    return torch.cuda.synchronize if device.type == "cuda" else lambda: None
+
+
+@dataclass(frozen=True)
+class Estimate:
+    host_us: float  # until the call returns
+    total_us: float  # until the device is idle again
+
+
+def warm_up(workload: Workload, device: torch.device, calls: int | None) -> Estimate:
+    """Run the call a few times. The estimate is the last one's, or zero if there was none."""
+    synchronize = synchronizer(device)
+    estimate, spent_us = Estimate(0.0, 0.0), 0.0
+    for _ in range(_WARM_UP_CALLS if calls is None else calls):
+        if workload.reset:
+            workload.reset()
+        synchronize()
+        began_ns = perf_counter_ns()
+        workload.call()
+        returned_ns = perf_counter_ns()
+        synchronize()
+        estimate = Estimate((returned_ns - began_ns) / 1e3, (perf_counter_ns() - began_ns) / 1e3)
+        spent_us += estimate.total_us
+        if calls is None and spent_us > _WARM_UP_US:
+            break
+    return estimate
+
+
+def launch_bound(host_us: float, timing: Timing) -> list[Flag]:
+    return [Flag.LAUNCH_BOUND] * (host_us > timing.median_us)

@@ -1,0 +1,34 @@
+"""Times the replay of a CUDA graph that holds the call, as a server that uses graphs runs it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from kernsweep.measure.capture import capture
+from kernsweep.measure.timers import Reading, Settings, Workload, repeated, warm_up
+from kernsweep.measure.timers.events import EventsTimer
+
+
+@dataclass(frozen=True)
+class GraphTimer:
+    device: torch.device
+    settings: Settings
+
+    def time(self, workload: Workload) -> Reading:
+        eager = warm_up(workload, self.device, None)
+        graph, output = capture(repeated(workload.call, self.settings.inner))
+
+        def replay() -> Any:
+            graph.replay()
+            return output
+
+        if workload.confirm:
+            # Work that a call launches outside the capturing stream runs once, and is not replayed.
+            workload.confirm(replay)
+        estimate = warm_up(Workload(replay, workload.reset), self.device, self.settings.warmup)
+        events = EventsTimer(self.device, self.settings)
+        return events.time_queued(replay, workload.reset, estimate, eager.host_us)
+
+
+create = GraphTimer
