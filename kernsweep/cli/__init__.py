@@ -1,0 +1,90 @@
+"""The command line. Each command is a module with `configure(parser)` and `run(arguments)`."""
+
+import argparse
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+import kernsweep
+from kernsweep.errors import StoreError, UsageError, suggest
+from kernsweep.report.text import printable
+
+COMMANDS = {
+    "list": "list the kernels, with their indices",
+    "plan": "validate a grid and print its points; run nothing",
+    "new": "write a working plugin to kernels/",
+    "resume": "finish an interrupted run",
+    "rerun": "measure a run's points again, with today's code",
+    "probe": "measure the device's ceilings",
+    "selftest": "measure each timer's error on this device",
+}
+# A submodule named `list` would hide the built-in here.
+_MODULES = {None: "sweep", "list": "kernels"}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See `{self.prog} --help`.")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    previous = [signal.signal(number, _interrupt) for number in (signal.SIGINT, signal.SIGTERM)]
+    try:
+        code = _dispatch(words)
+        sys.stdout.flush()
+        return code
+    except (UsageError, StoreError) as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # `kernsweep plan ... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    finally:
+        for number, handler in zip((signal.SIGINT, signal.SIGTERM), previous, strict=True):
+            signal.signal(number, handler)
+
+
+def _interrupt(number: int, frame: object) -> NoReturn:
+    raise KeyboardInterrupt
+
+
+def _dispatch(words: list[str]) -> int:
+    name = words[0] if words and words[0] in COMMANDS else None
+    if (
+        name is None
+        and words
+        and words[0].isidentifier()
+        and not "".join(words[1:2]).startswith("=")
+    ):
+        raise UsageError(
+            f"there is no command '{words[0]}'. {suggest(words[0], COMMANDS)} "
+            f"To run a kernel, write kernel={words[0]}."
+        )
+    command = import_module(f"{__name__}.{_MODULES.get(name, name)}")
+    parser = _Parser(
+        prog=f"kernsweep {name}" if name else "kernsweep",
+        description=command.__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    command.configure(parser)
+    if name is None:
+        listing = "".join(f"  {command:10}{summary}\n" for command, summary in COMMANDS.items())
+        parser.epilog = f"commands:\n{listing}\n{parser.epilog}"
+        parser.add_argument("--version", action="version", version=kernsweep.__version__)
+    arguments, unknown = parser.parse_known_intermixed_args(words[1:] if name else words)
+    if unknown:
+        flags = [flag for action in parser._actions for flag in action.option_strings]
+        raise UsageError(f"{parser.prog} takes no '{unknown[0]}'. {suggest(unknown[0], flags)}")
+    code: int = command.run(arguments)
+    return code

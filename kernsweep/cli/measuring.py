@@ -1,0 +1,63 @@
+"""What the commands that measure have in common: the report, and the exit code."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable
+from contextlib import closing, nullcontext
+from typing import TYPE_CHECKING
+
+from kernsweep.execute.fork_server import ForkServers
+from kernsweep.records import Status
+from kernsweep.report.text import printable
+
+if TYPE_CHECKING:
+    from kernsweep.runner.running import Finished
+
+
+def measure_and_report(work: Callable[[ForkServers], "Finished | None"], as_json: bool) -> int:
+    with closing(ForkServers()) as servers:
+        # Imported only now, so that the fork server imports torch at the same time.
+        from kernsweep.plugin.output import stdout_to_stderr
+        from kernsweep.runner.running import Interrupted, Stalled
+
+        try:
+            with stdout_to_stderr() if as_json else nullcontext():
+                finished = work(servers)
+        except (Interrupted, Stalled) as stop:
+            cause = f"error: {stop}" if isinstance(stop, Stalled) else "Interrupted"
+            _say(f"{cause}. The finished points are stored. To measure the rest:")
+            _say(f"  {stop.run.command('resume')}")
+            return 1 if isinstance(stop, Stalled) else 130
+    return _report(finished, as_json)
+
+
+def _report(finished: "Finished | None", as_json: bool) -> int:
+    from kernsweep.cli.printing import console, print_json
+    from kernsweep.report.expectations import unmet
+    from kernsweep.report.table import print_comparison
+
+    if as_json:
+        print_json(finished.rows if finished else [])
+    if finished is None:
+        _say("No point of that run has failed.")
+        return 0
+    counts = Counter(Status(row["status"]) for row in finished.rows)
+    failed = any(status.failed for status in counts)
+    summary = f"{', '.join(f'{n} {status}' for status, n in counts.items())}"
+    lines = [f"\n{summary}. Run {finished.run.id} is in {finished.run.output_dir / 'results'}"]
+    if failed and (logs := finished.run.path / "logs") and any(logs.iterdir()):
+        lines.append(f"Tracebacks and the kernels' output are in {logs}")
+    if not as_json:
+        print_comparison(finished.rows, console())
+    print(printable("\n".join(lines)), file=sys.stderr if as_json else sys.stdout, flush=True)
+
+    misses = list(unmet(finished.plan.expectations, finished.rows))
+    for miss in misses:
+        _say(f"expectation failed: {miss}")
+    if all_skipped := set(counts) == {Status.SKIPPED}:
+        _say("Every point was skipped.")
+    return int(failed or bool(misses) or all_skipped)
+
+
+def _say(message: str) -> None:
+    print(printable(message), file=sys.stderr)

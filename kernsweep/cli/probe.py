@@ -1,0 +1,36 @@
+"""Measure the device's ceilings, and cache them for the roofline of later sweeps."""
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+
+from kernsweep.cli.arguments import add_device, add_json
+from kernsweep.cli.device import bench_for
+from kernsweep.cli.printing import print_json, print_table
+from kernsweep.errors import UsageError
+from kernsweep.report.text import significant
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_device(parser)
+    add_json(parser, "the device")
+
+
+def run(arguments: Namespace) -> int:
+    with bench_for(arguments.overrides) as bench:
+        ceilings = bench.probe()
+    if ceilings is None:
+        raise UsageError("the device has too little free memory for the probe, which needs 1 GB")
+    machine = bench.machine
+    if arguments.json:
+        identity = {"device": bench.device.type, "device_name": machine.device_name}
+        print_json([identity | {"driver": machine.env.get("driver")} | asdict(ceilings)])
+        return 0
+    rows = [
+        ("DRAM bandwidth, read plus write", ceilings.dram_gbps, "GB/s"),
+        ("L2 bandwidth, read plus write", ceilings.l2_gbps, "GB/s"),
+        *((f"matrix product, {name}", rate, "TFLOP/s") for name, rate in ceilings.tflops.items()),
+        ("launch latency, on the device", ceilings.launch_us, "µs"),
+        ("launch latency, on the host", ceilings.host_launch_us, "µs"),
+    ]
+    print_table([machine.device_name, ""], [(n, f"{significant(v)} {unit}") for n, v, unit in rows])
+    return 0

@@ -1,0 +1,29 @@
+"""Measure a run's points again with today's code, as a new run."""
+
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from kernsweep.cli.arguments import add_json, add_stored_run, output_dir
+from kernsweep.cli.measuring import measure_and_report
+from kernsweep.store.runs import find_run
+
+if TYPE_CHECKING:
+    from kernsweep.execute.fork_server import ForkServers
+    from kernsweep.runner.running import Finished
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_stored_run(parser)
+    add_json(parser, "the rows")
+    parser.add_argument("--failed", action="store_true", help="only the points that failed")
+
+
+def run(arguments: Namespace) -> int:
+    stored = find_run(output_dir(arguments), arguments.run)
+
+    def work(servers: "ForkServers") -> "Finished | None":
+        from kernsweep.runner.again import rerun
+
+        return rerun(stored, servers, only_failed=arguments.failed)
+
+    return measure_and_report(work, arguments.json)

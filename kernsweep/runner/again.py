@@ -1,0 +1,75 @@
+"""Returns to a stored run: to finish it, or to measure its points anew."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from kernsweep.errors import UsageError
+from kernsweep.execute.executors import executor_named
+from kernsweep.execute.fork_server import ForkServers
+from kernsweep.plan.planner import replan
+from kernsweep.plugin.discovery import discover
+from kernsweep.plugin.source import sources_of
+from kernsweep.records import Plan, Status
+from kernsweep.runner.running import Finished, complete, machines_of, start
+from kernsweep.store.journal import read_journal
+from kernsweep.store.runs import RunFolder
+from kernsweep.store.schema import Row
+
+
+def resume(run: RunFolder, servers: ForkServers, *, retry_failed: bool, anyway: bool) -> Finished:
+    stored = run.plan()
+    catalog = discover(_project_dir(stored))
+    kernels = dict.fromkeys(point.kernel for point in stored.points)
+    sources = {name: sources_of(catalog.select(name), catalog.project_dir) for name in kernels}
+    edited = {p.kernel for p in stored.points if sources[p.kernel]["torch"].hash != p.source.hash}
+    changes = [f"the code of kernel '{name}' has changed" for name in sorted(edited)]
+    changes += _machine_changes(run.manifest()["machines"], machines_of(stored.points))
+    if changes and not anyway:
+        raise UsageError(
+            f"cannot resume {run.id}, since its rows would not be comparable: "
+            f"{'; '.join(changes)}.\n"
+            f"To measure it anew:    {run.command('rerun')}\n"
+            f"Only what has failed:  {run.command('rerun --failed')}\n"
+            "To mix old and new rows all the same, add --anyway."
+        )
+    for point in stored.points:
+        if point.backend not in sources[point.kernel]:
+            raise UsageError(f"kernel '{point.kernel}' no longer has a backend '{point.backend}'")
+    points = [replace(p, source=sources[p.kernel][p.backend]) for p in stored.points]
+    executor_named(stored.executor).require(points)
+    plan = replace(stored, points=tuple(points))
+    return complete(run, plan, servers, again=lambda row: retry_failed and _failed(row))
+
+
+def rerun(run: RunFolder, servers: ForkServers, *, only_failed: bool) -> Finished | None:
+    """None if only the failures are asked for, and there are none."""
+    stored = run.plan()
+    points = list(stored.points)
+    if only_failed:
+        failures = {key for key, row in read_journal(run.journal).items() if _failed(row)}
+        points = [point for point in points if (point.point_id, point.repeat) in failures]
+    if not points:
+        return None
+    plan = replan(stored, points, _project_dir(stored))
+    return start(replace(plan, output_dir=str(run.output_dir)), servers)
+
+
+def _failed(row: Row) -> bool:
+    return Status(row["status"]).failed
+
+
+def _project_dir(plan: Plan) -> Path:
+    """The current folder if it has plugins, or else the one that the run began in."""
+    original = Path(plan.points[0].source.project_dir)
+    return Path.cwd() if Path("kernels").is_dir() or not original.is_dir() else original
+
+
+def _machine_changes(then: dict[str, Any], now: dict[str, Any]) -> Iterator[str]:
+    for place, machine in then.items():
+        before = {"the device": machine["device_name"], **machine["env"]}
+        after = {"the device": now[place]["device_name"], **now[place]["env"]}
+        for name in sorted((before.keys() | after.keys()) - {"host"}):
+            if before.get(name) != after.get(name):
+                yield f"{name} was {before.get(name, 'absent')} and is {after.get(name, 'absent')}"

@@ -1,0 +1,88 @@
+"""Measures the points of a run that its journal still lacks."""
+
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from kernsweep.errors import StoreError
+from kernsweep.execute.executors import Site, executor_named
+from kernsweep.execute.fork_server import ForkServers
+from kernsweep.measure.machine import describe_machine
+from kernsweep.records import Plan, Point
+from kernsweep.report.progress import SweepProgress
+from kernsweep.report.text import printable
+from kernsweep.store.recorder import Recorder
+from kernsweep.store.runs import RunFolder, create_run
+from kernsweep.store.schema import Row
+
+
+@dataclass(frozen=True)
+class Finished:
+    run: RunFolder
+    plan: Plan
+    rows: list[Row]  # in the plan's order
+
+
+class Interrupted(KeyboardInterrupt):
+    def __init__(self, run: RunFolder) -> None:
+        super().__init__(f"run {run.id} can be resumed")
+        self.run = run
+
+
+class Stalled(Exception):
+    """A run that had begun could not go on. What it had finished is stored."""
+
+    def __init__(self, run: RunFolder, cause: Exception) -> None:
+        super().__init__(str(cause))
+        self.run = run
+
+
+def machines_of(points: Sequence[Point]) -> dict[str, Any]:
+    """The devices that these points ask for. Raises UsageError if one is not here."""
+    places = dict.fromkeys((point.device, point.device_index) for point in points)
+    return {
+        f"{device}:{index}": asdict(describe_machine(device, index)) for device, index in places
+    }
+
+
+def start(plan: Plan, servers: ForkServers) -> Finished:
+    executor_named(plan.executor).require(plan.points)
+    machines = machines_of(plan.points)
+    for notice in plan.notices:
+        print(printable(notice), file=sys.stderr)
+    return complete(create_run(plan, machines), plan, servers, again=lambda row: False)
+
+
+def complete(
+    run: RunFolder, plan: Plan, servers: ForkServers, again: Callable[[Row], bool]
+) -> Finished:
+    """Measure each point that has no row, or a row that `again` picks."""
+    executor = executor_named(plan.executor)
+    if executor.IN_PROCESS:
+        servers.close()
+    keys = [(point.point_id, point.repeat) for point in plan.points]
+    begun = False
+    try:
+        with Recorder(run) as recorder:
+            rows, begun = recorder.rows, True
+            left = [
+                p for p, k in zip(plan.points, keys, strict=True) if k not in rows or again(rows[k])
+            ]
+            # A live bar would draw over a debugger's prompt.
+            progress = SweepProgress(len(keys), len(keys) - len(left), live=not executor.IN_PROCESS)
+            site = Site(
+                plan.executor_settings, run.path / "logs", servers, progress.started, progress.say
+            )
+            with progress, closing(executor.execute(left, site)) as results:
+                progress.say(f"Run {run.id}: {len(left)} point{'s' * (len(left) != 1)} to measure")
+                for result in results:
+                    progress.finished(recorder.record(result))
+    except KeyboardInterrupt:
+        raise Interrupted(run) from None
+    except (StoreError, ChildProcessError) as error:
+        if begun:
+            raise Stalled(run, error) from None
+        raise
+    return Finished(run, plan, [rows[key] for key in keys])
