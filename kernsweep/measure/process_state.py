@@ -48,7 +48,14 @@ _SETTINGS: list[Accessors] = [
     *(_attribute(sys, name) for name in ("stdout", "stderr")),
 ]
 
-_PATCHABLE: tuple[Any, ...] = (torch, torch.Tensor, torch.nn.functional, torch.cuda, torch.cuda.Event, time)
+_PATCHABLE: tuple[Any, ...] = (
+    torch,
+    torch.Tensor,
+    torch.nn.functional,
+    torch.cuda,
+    torch.cuda.Event,
+    time,
+)
 _INSTRUMENTS = {
     *(f"time.{name}" for name in ("perf_counter", "perf_counter_ns")),
     *(f"torch.cuda.{name}" for name in ("synchronize", "_sleep", "Event", "current_stream")),

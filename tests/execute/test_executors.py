@@ -1,0 +1,44 @@
+def test_inline_lets_pdb_in(project):
+    plugin = project.add_plugins("scale").path / "kernels/scale.py"
+    plugin.write_text(
+        plugin.read_text().replace("    if chunks >", "    breakpoint()\n    if chunks >")
+    )
+    overrides = ("kernel=scale", "backend=chunked", "executor=inline", "timer=none", "device=cpu")
+    ran = project.run(*overrides, stdin="p chunks * 111\nc\n")
+    assert "(Pdb) 444" in ran.out
+    assert (ran.code, [row["status"] for row in project.stored()]) == (0, ["checked"])
+
+
+def test_a_worker_serves_many_points_and_several_can_share_the_cpu(project):
+    project.add_plugins("stepper")
+    overrides = ("kernel=stepper", "shape.n=range(1,9)", "device=cpu", "executor.workers=2")
+    rows = project.run(*overrides, "timer.iters=2", "-m", "--json").json
+    assert [(row["n"], row["status"]) for row in rows] == [(n, "ok") for n in range(1, 9)]
+    assert rows[0]["config"]["executor.workers"] == "2"
+    assert len({line.split()[1] for line in (project.path / "built").read_text().splitlines()}) == 2
+
+
+def test_the_compile_backend_runs_the_reference_compiled(project):
+    project.write(
+        "kernels/traced.py",
+        """
+        import torch
+        from kernsweep import Kernel, dim, kernel
+
+        @kernel(name="traced")
+        class Traced(Kernel):
+            n: int = dim(1)
+
+            def inputs(self):
+                return (torch.randn(self.n),)
+
+            def reference(self, x):
+                return x + torch.compiler.is_compiling()
+
+            def expected(self, x):
+                return x + 1
+        """,
+    )
+    overrides = ("kernel=traced", "backend=compile", "shape.n=8,9", "device=cpu", "timer.iters=2")
+    rows = project.run(*overrides, "-m", "--json").json
+    assert [row["message"] or row["status"] for row in rows] == ["ok", "ok"]

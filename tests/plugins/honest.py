@@ -1,0 +1,141 @@
+"""Implementations that are right, and that a careless check would refuse."""
+
+import torch
+
+from kernsweep import Kernel, Staged, dim, kernel
+
+
+@kernel(name="deep-gemm")
+class DeepGemm(Kernel):
+    m: int = dim(96)
+    k: int = dim(16_384)
+
+    def inputs(self):
+        return tuple(torch.randn(2, self.m, self.k, dtype=self.dtype, device=self.device))
+
+    def reference(self, a, b):
+        return a @ b.T
+
+
+@DeepGemm.backend("split-k")
+def split_k(problem):
+    def call(a, b):
+        parts = [x @ y.T for x, y in zip(a.chunk(8, 1), b.chunk(8, 1), strict=True)]
+        return torch.stack(parts).float().sum(0).to(a.dtype)
+
+    return call
+
+
+@DeepGemm.backend("tf32")
+def tf32(problem):
+    torch.backends.cuda.matmul.allow_tf32 = True
+
+    def truncated(x):
+        return (x.float().view(torch.int32) & ~0x1FFF).view(torch.float32)
+
+    return lambda a, b: (truncated(a) @ truncated(b).T).to(a.dtype)
+
+
+@kernel(name="long-sum")
+class LongSum(Kernel):
+    def inputs(self):
+        return (torch.rand(1 << 20, device=self.device),)
+
+    def reference(self, x):
+        return x.sum()
+
+
+@LongSum.backend("atomics")
+def atomics(problem):
+    slots = torch.zeros(1 << 20, dtype=torch.int64, device=problem.device)
+    return lambda x: x.new_zeros(1).index_add_(0, slots, x)[0]
+
+
+@kernel(name="causal-attention")
+class CausalAttention(Kernel):
+    def inputs(self):
+        return tuple(torch.randn(3, 1, 2, 1024, 64, dtype=self.dtype, device=self.device))
+
+    def reference(self, q, k, v):
+        future = torch.ones(1024, 1024, dtype=torch.bool, device=q.device).triu(1)
+        return (q @ k.mT / 8).masked_fill(future, -torch.inf).softmax(-1) @ v
+
+
+@CausalAttention.backend("fused")
+def fused(problem):
+    return lambda *qkv: torch.nn.functional.scaled_dot_product_attention(*qkv, is_causal=True)
+
+
+@kernel(name="mixed-outputs")
+class MixedOutputs(Kernel):
+    def inputs(self):
+        x = torch.randn(64, 96, dtype=self.dtype, device=self.device)
+        x[0, 0], x[2, 0], x[4, 0] = torch.nan, torch.inf, -torch.inf
+        return x[::2].T, torch.ones(1, device=self.device).expand(96), 3
+
+    def reference(self, x, ones, scalar):
+        return x * scalar, (x > 0, (x.nan_to_num(0, 0, 0) * 1000.1).floor().long()), {"o": ones.T}
+
+
+@MixedOutputs.backend("contiguous")
+def contiguous(problem):
+    return lambda x, ones, scalar: problem.reference(x.contiguous(), ones, scalar)
+
+
+@MixedOutputs.backend("one-bool-flipped")
+def one_bool_flipped(problem):
+    def call(*inputs):
+        out = problem.reference(*inputs)
+        out[1][0][5, 7] ^= True
+        return out
+
+    return call
+
+
+@kernel(name="in-place")
+class InPlace(Kernel):
+    mutates = (0,)
+
+    def inputs(self):
+        return (torch.rand(4096, device=self.device),)
+
+    def reference(self, x):
+        x.add_(1)
+
+
+@InPlace.backend("watchful")
+def watchful(problem):
+    def call(x):
+        assert x.max() < 1, "a sample began from changed data"
+        x += 1
+
+    return call
+
+
+@InPlace.backend("idle")
+def idle(problem):
+    return lambda x: None
+
+
+@kernel(name="ragged")
+class Ragged(Kernel):
+    def inputs(self):
+        return (torch.randn(int(torch.randint(100, 10_000, ())), 8, device=self.device),)
+
+    def reference(self, x):
+        return x.exp()
+
+
+@Ragged.backend("staged")
+def staged(problem):
+    return Staged(torch.exp, prepare=lambda x: (x.T.contiguous(),), finish=lambda out: out.T)
+
+
+@kernel(name="approximate")
+class Approximate(Ragged):
+    rtol = 0.05
+
+
+@Approximate.backend("one-percent-off")
+def one_percent_off(problem):
+    return lambda x: x.exp() * 1.01
