@@ -3,7 +3,7 @@
     python benchmarks/timers.py [--json FILE]
 
 Needs a GPU, the extra `cupti`, and NVBench's Python package, `cuda-bench`. Each method runs in a
-fresh process, because CUPTI changes launches for good once it has been attached.
+fresh process, with CUPTI last, because CUPTI changes launches for good once it has been attached.
 """
 
 import argparse
@@ -26,9 +26,12 @@ from kernsweep.measure.activity import tracer
 from kernsweep.measure.timers import Workload, create_timer
 
 PROCESSES = 7
-NVBENCH_LIMIT_S = 0.5
+NVBENCH_LIMIT_S = 0.3
 DEVICE = torch.device("cuda", 0)
 
+TRACED = "events, traced"
+
+Measure = Callable[[Call], dict[str, float]]
 Readings = dict[str, dict[str, float]]  # by workload: "us", "seconds", and what else is known
 
 
@@ -68,20 +71,7 @@ def jobs() -> list[Job]:
     ]
 
 
-def each(measure: Callable[[Call], dict[str, float]]) -> Readings:
-    measure(jobs()[0].make())  # Calibration and buffers are paid for once in a process.
-    readings = {}
-    for job in jobs():
-        call = job.make()
-        call()
-        torch.cuda.synchronize()
-        time.sleep(0.05)  # One workload's heat must not slow the next.
-        started = time.perf_counter()
-        readings[job.name] = measure(call) | {"seconds": time.perf_counter() - started}
-    return readings
-
-
-def ours(name: str) -> Readings:
+def ours(name: str) -> Measure:
     timer = create_timer(name, DEVICE, **({} if name == "naive" else {"cache": "cold"}))
 
     def measure(call: Call) -> dict[str, float]:
@@ -90,19 +80,51 @@ def ours(name: str) -> Readings:
         launches = sum(kernel["launches_per_call"] for kernel in kernels)
         return {"us": reading.timing.median_us, "launches": launches}
 
-    return each(measure)
+    return measure
 
 
-def events_while_traced() -> Readings:
-    """Tells the timer's error from tracing's own effect on the gaps between kernels."""
-    with tracer().tracing():
-        return ours("events")
-
-
-def do_bench() -> Readings:
+def do_bench(call: Call) -> dict[str, float]:
     from triton import testing
 
-    return each(lambda call: {"us": testing.do_bench(call, return_mode="median") * 1e3})
+    return {"us": testing.do_bench(call, return_mode="median") * 1e3}
+
+
+def each(measure: Measure, calls: dict[str, Call]) -> Readings:
+    measure(next(iter(calls.values())))  # Calibration and buffers are paid for once in a process.
+    readings = {}
+    for name, call in calls.items():
+        time.sleep(0.02)  # One workload's heat must not slow the next.
+        started = time.perf_counter()
+        readings[name] = measure(call) | {"seconds": time.perf_counter() - started}
+    return readings
+
+
+def against_cupti(method: str) -> Readings:
+    """A method's readings, and then the spans of the same calls on the same buffers.
+
+    Where a buffer lies can change a kernel's true time by a tenth.
+    """
+    calls = {job.name: job.make() for job in jobs()}
+    for call in calls.values():
+        call()
+    if method == TRACED:
+        # Tells the timer's error from tracing's own effect on the gaps between kernels.
+        with tracer().tracing():
+            readings = each(ours("events"), calls)
+    else:
+        readings = each(do_bench if method == "do_bench" else ours(method), calls)
+    return with_spans(readings, each(ours("cupti"), calls))
+
+
+def with_spans(readings: Readings, spans: Readings) -> Readings:
+    return {
+        name: reading
+        | {
+            "span_us": spans[name].get("span_us", spans[name]["us"]),
+            "launches": spans[name]["launches"],
+        }
+        for name, reading in readings.items()
+    }
 
 
 def nvbench() -> Readings:
@@ -137,50 +159,68 @@ def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:
         return pool.submit(function, *arguments).result()
 
 
-def report(methods: dict[str, Readings], repeats: list[Readings]) -> bool:
-    truth, events = methods["cupti"], methods["events"]
+def error_us(reading: dict[str, float]) -> float:
+    return reading["us"] - reading["span_us"]
 
-    def error_us(method: str, name: str) -> float:
-        return methods[method][name]["us"] - truth[name]["us"]
 
-    others = [method for method in methods if method != "cupti"]
-    print(f"| workload | launches | CUPTI, µs | {' | '.join(others)} | range of {PROCESSES} |")
-    print("|---" * (len(others) + 4) + "|")
-    for name, span in truth.items():
-        errors = " | ".join(f"{error_us(method, name):+.2f}" for method in others)
+def print_errors(methods: dict[str, Readings], repeats: list[Readings]) -> None:
+    print(f"| workload | launches | CUPTI | {' | '.join(methods)} | range of {PROCESSES} |")
+    print("|---" * (len(methods) + 4) + "|")
+    for name, first in repeats[0].items():
+        errors = [f"{error_us(readings[name]):+.2f}" for readings in methods.values()]
         times_us = [readings[name]["us"] for readings in repeats]
-        spread_us = max(times_us) - min(times_us)
-        print(
-            f"| {name} | {span['launches']:.0f} | {span['us']:.2f} | {errors} | {spread_us:.2f} |"
+        cells = [name, f"{first['launches']:.0f}", f"{first['span_us']:.2f}", *errors]
+        print(f"| {' | '.join(cells)} | {max(times_us) - min(times_us):.2f} |")
+    means = " | ".join(f"{mean_error_us(readings):.2f}" for readings in methods.values())
+    costs = " | ".join(f"{1e3 * seconds(readings):.0f}" for readings in methods.values())
+    print(f"| mean absolute error | | | {means} | |\n| ms to measure | | | {costs} | |")
+
+
+def mean_error_us(readings: Readings) -> float:
+    return statistics.fmean(abs(error_us(reading)) for reading in readings.values())
+
+
+def seconds(readings: Readings) -> float:
+    return statistics.fmean(r["seconds"] for r in readings.values() if r["span_us"] < 100)
+
+
+def print_targets(methods: dict[str, Readings], repeats: list[Readings]) -> bool:
+    """The worst errors are taken over every workload in every process."""
+
+    def worst(several: bool, floor_us: float, share: float) -> tuple[float, str]:
+        return max(
+            (abs(error_us(r)) / max(floor_us, share * r["span_us"]), f"{name}, {error_us(r):+.2f}")
+            for readings in repeats
+            for name, r in readings.items()
+            if (r["launches"] > 1) == several
         )
 
-    def worst(names: list[str], floor_us: float, share: float) -> tuple[float, str]:
-        allowed = {name: max(floor_us, share * truth[name]["us"]) for name in names}
-        return max((abs(error_us("events", name)) / allowed[name], name) for name in names)
-
-    single = [name for name in truth if truth[name]["launches"] == 1]
-    several = [name for name in truth if name not in single]
-    mean_us = {m: statistics.fmean(abs(error_us(m, name)) for name in truth) for m in others}
-    peer = min(("do_bench", "NVBench"), key=lambda method: mean_us[method])
-    short = [name for name in truth if truth[name]["us"] < 100]
-    seconds = {m: statistics.fmean(methods[m][name]["seconds"] for name in short) for m in methods}
-    slowest = max((events[n]["seconds"] / methods["do_bench"][n]["seconds"], n) for n in short)
+    events, do_bench_s = methods["events"], seconds(methods["do_bench"])
+    peer = min(("do_bench", "NVBench"), key=lambda method: mean_error_us(methods[method]))
+    slowest = max(
+        (r["seconds"] / do_bench_s, name) for name, r in events.items() if r["span_us"] < 100
+    )
     figures = [
-        ("one kernel: worst error over max(0.75 µs, 2%)", *worst(single, 0.75, 0.02), 1.0),
-        ("several: worst error over 6%", *worst(several, 0.0, 0.06), 1.0),
-        (f"mean error over {peer}'s", mean_us["events"] / mean_us[peer], "", 1 / 3),
-        ("time to measure, over do_bench's", seconds["events"] / seconds["do_bench"], "", 0.25),
+        ("one kernel, error over max(0.75 µs, 2%)", *worst(False, 0.75, 0.02), 1.0),
+        ("several kernels, error over 6%", *worst(True, 0.0, 0.06), 1.0),
+        (
+            "mean error, over the peer's",
+            mean_error_us(events) / mean_error_us(methods[peer]),
+            peer,
+            1 / 3,
+        ),
+        (
+            "mean time to measure, over do_bench's",
+            seconds(events) / do_bench_s,
+            "under 100 µs",
+            0.25,
+        ),
+        ("longest time to measure, over do_bench's", *slowest, 0.25),
     ]
-    print()
     for label, ratio, where, target in figures:
         verdict = "met" if ratio <= target else "MISSED"
-        print(f"{label}: {ratio:.3f} (target {target:.2f}, {verdict}) {where}")
-    print(
-        "one kernel: worst error over max(0.3 µs, 1%): {:.3f} {}".format(*worst(single, 0.3, 0.01))
-    )
-    print("slowest to measure, over do_bench: {:.3f} {}".format(*slowest))
-    print("mean error, µs:", {method: round(value, 2) for method, value in mean_us.items()})
-    print("ms to measure:", {method: round(value * 1e3, 1) for method, value in seconds.items()})
+        print(f"{label}: {ratio:.3f} ({where}); target {target:.2f}: {verdict}")
+    print("one kernel, error over max(0.3 µs, 1%): {:.3f} ({})".format(*worst(False, 0.3, 0.01)))
     return all(ratio <= target for _, ratio, _, target in figures)
 
 
@@ -189,15 +229,17 @@ def main() -> int:
     parser.add_argument("--json", type=Path, help="also write every reading here")
     arguments = parser.parse_args()
     print(in_fresh_process(torch.cuda.get_device_name), f"with torch {torch.__version__}\n")
-    methods = {"cupti": in_fresh_process(ours, "cupti")}
-    repeats = [in_fresh_process(ours, "events") for _ in range(PROCESSES)]
-    methods["events"] = repeats[0]
-    methods["events, traced"] = in_fresh_process(events_while_traced)
-    methods |= {name: in_fresh_process(ours, name) for name in ("graph", "wall", "naive")}
-    methods |= {"do_bench": in_fresh_process(do_bench), "NVBench": in_fresh_process(nvbench)}
+    repeats = [in_fresh_process(against_cupti, "events") for _ in range(PROCESSES)]
+    others = (TRACED, "graph", "wall", "naive", "do_bench")
+    methods = {"events": repeats[0]} | {
+        name: in_fresh_process(against_cupti, name) for name in others
+    }
+    methods["NVBench"] = with_spans(in_fresh_process(nvbench), repeats[0])
     if arguments.json:
         arguments.json.write_text(json.dumps({"methods": methods, "repeats": repeats}, indent=1))
-    return 0 if report(methods, repeats) else 1
+    print_errors(methods, repeats)
+    print()
+    return 0 if print_targets(methods, repeats) else 1
 
 
 if __name__ == "__main__":

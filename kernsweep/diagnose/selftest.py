@@ -46,6 +46,8 @@ def selftest(device: torch.device, say: Callable[[str], None]) -> list[Finding]:
         jobs += workloads.for_calibration(device)
         # CUPTI comes last: it slows launches even after it is switched off.
         timers = ["events", "graph", "wall", "cupti"]
+    # Every timer gets the same buffers, since where one lies can change a kernel's true time.
+    calls = {job.name: Workload(job.make()) for job in jobs}
     readings: dict[str, dict[str, Reading]] = {}
     for name in timers:
         try:
@@ -53,7 +55,7 @@ def selftest(device: torch.device, say: Callable[[str], None]) -> list[Finding]:
         except Unsupported as reason:
             say(f"Only the spins are judged, since {reason}")
             continue
-        readings[name] = {job.name: timer.time(Workload(job.make())) for job in jobs}
+        readings[name] = {job: timer.time(call) for job, call in calls.items()}
     traced = readings.get("cupti", {})
     return [
         _judge(job, timer, own[job.name], _truth(job, traced.get(job.name)), device)

@@ -19,7 +19,7 @@ _CLOCK_CYCLES = 40_000_000
 @dataclass(frozen=True)
 class Job:
     name: str
-    make: Callable[[], Call]  # allocates, so that only one job's tensors live at a time
+    make: Callable[[], Call]  # allocates the call's tensors
     known_us: float | None = None
 
 

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any
 
@@ -11,13 +11,14 @@ import torch
 
 from kernsweep.measure.capture import capture
 from kernsweep.measure.gate import empty_kernel
-from kernsweep.measure.sampler import BATCH, Sampler
+from kernsweep.measure.sampler import Sampler
 from kernsweep.measure.timers import repeated
 
-_SAMPLES = 100
-# Few enough that the driver submits the graph in one piece.
+_SAMPLES = 40
 _GRAPH_KERNELS = 64
 _FINEST_TICK_US = 0.032
+# Spins that differ by a few cycles, up to about 2 µs, land on neighbouring ticks of any clock.
+_TICK_SPINS = range(0, 4000, 100)
 
 
 @dataclass(frozen=True)
@@ -27,39 +28,35 @@ class Calibration:
 
 
 @cache
-def calibrate(device: torch.device, *, cold: bool, batch: int, in_graph: bool) -> Calibration:
+def calibrate(device: torch.device, *, cold: bool, in_graph: bool) -> Calibration:
     """An empty kernel's reading, less its true time. It is queued just as the samples will be."""
     call = capture(empty_kernel)[0].replay if in_graph else empty_kernel
-    readings = _readings(device, call, cold, batch, _SAMPLES)
-    ticks = sorted({round(reading, 3) for reading in readings})
-    tick_us = min((later - earlier for earlier, later in pairwise(ticks)), default=0.0)
-    return Calibration(
-        statistics.median(readings) - empty_kernel_us(device), max(tick_us, _FINEST_TICK_US)
-    )
+    reading_us = _median_us(device, call, cold=cold, count=_SAMPLES)
+    return Calibration(reading_us - empty_kernel_us(device), _tick_us(device))
 
 
 @cache
 def empty_kernel_us(device: torch.device) -> float:
     """What each further empty kernel adds to a graph's replay."""
-
-    def replay_us(kernels: int) -> float:
-        graph, _ = capture(repeated(empty_kernel, kernels))
-        return statistics.median(_readings(device, graph.replay, False, BATCH, 2 * BATCH))
-
-    return (replay_us(1 + _GRAPH_KERNELS) - replay_us(1)) / _GRAPH_KERNELS
+    graphs = [capture(repeated(empty_kernel, count))[0] for count in (1, 1 + _GRAPH_KERNELS)]
+    one_us, many_us = (_median_us(device, g.replay, cold=False, count=9) for g in graphs)
+    return (many_us - one_us) / _GRAPH_KERNELS
 
 
-def _readings(
-    device: torch.device, call: Callable[[], Any], cold: bool, batch: int, count: int
-) -> list[float]:
+@cache
+def _tick_us(device: torch.device) -> float:
+    spins = (partial(torch.cuda._sleep, cycles) for cycles in _TICK_SPINS)
+    readings = sorted({round(_median_us(device, spin, cold=False, count=1), 2) for spin in spins})
+    return max(min((b - a for a, b in pairwise(readings)), default=0.0), _FINEST_TICK_US)
+
+
+def _median_us(device: torch.device, call: Callable[[], Any], *, cold: bool, count: int) -> float:
     call()
     sampler = Sampler(device, call, cold=cold, gated=True)
-    readings: list[float] = []
-    while len(readings) < count:
-        readings += [sample.elapsed_us for sample in sampler.take(batch)]
-        if not sampler.gated:
-            raise RuntimeError(
-                "cannot calibrate the timer: launches do not queue behind the gate. Unset "
-                "CUDA_LAUNCH_BLOCKING, detach any profiler, or use timer=wall."
-            )
-    return readings
+    readings_us = [sampler.take().elapsed_us for _ in range(count)]
+    if not sampler.gated:
+        raise RuntimeError(
+            "cannot calibrate the timer: launches do not queue behind the gate. Unset "
+            "CUDA_LAUNCH_BLOCKING, detach any profiler, or use timer=wall."
+        )
+    return statistics.median(readings_us)

@@ -23,14 +23,14 @@ class StopRule:
     max_iters: int
 
     def sample(
-        self, take: Callable[[int], list[float]], batch: int, floor_us: float
+        self, take: Callable[[int], list[float]], floor_us: float
     ) -> tuple[list[float], list[Flag]]:
-        """Call `take(count)` until there are enough samples. No interval need beat `floor_us`."""
+        """Call `take(at_most)` until there are enough. No interval need beat `floor_us`."""
         samples: list[float] = []
         limit, start = self.iters or self.max_iters, perf_counter()
         next_look = _SLOW_SAMPLES
         while len(samples) < limit:
-            samples += take(min(batch, limit - len(samples)))
+            samples += take(limit - len(samples))
             if self.iters:
                 continue
             spent_s = perf_counter() - start

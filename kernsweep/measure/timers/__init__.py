@@ -1,5 +1,6 @@
 """Timers. Each is a module with `create(device, settings)`, and a file in `conf/timer/`."""
 
+import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
@@ -91,29 +92,21 @@ def synchronizer(device: torch.device) -> Callable[[], None]:
     return torch.cuda.synchronize if device.type == "cuda" else lambda: None
 
 
-@dataclass(frozen=True)
-class Estimate:
-    host_us: float  # until the call returns
-    total_us: float  # until the device is idle again
-
-
-def warm_up(workload: Workload, device: torch.device, calls: int | None) -> Estimate:
-    """Run the call a few times. The estimate is the last one's, or zero if there was none."""
+def warm_up(workload: Workload, device: torch.device, calls: int | None) -> float:
+    """Run the call a few times. Returns its median time on the host in µs, or zero."""
     synchronize = synchronizer(device)
-    estimate, spent_us = Estimate(0.0, 0.0), 0.0
+    host_times_us, started_ns = [], perf_counter_ns()
     for _ in range(_WARM_UP_CALLS if calls is None else calls):
         if workload.reset:
             workload.reset()
         synchronize()
         began_ns = perf_counter_ns()
         workload.call()
-        returned_ns = perf_counter_ns()
+        host_times_us.append((perf_counter_ns() - began_ns) / 1e3)
         synchronize()
-        estimate = Estimate((returned_ns - began_ns) / 1e3, (perf_counter_ns() - began_ns) / 1e3)
-        spent_us += estimate.total_us
-        if calls is None and spent_us > _WARM_UP_US:
+        if calls is None and perf_counter_ns() - started_ns > _WARM_UP_US * 1e3:
             break
-    return estimate
+    return statistics.median_low(host_times_us or [0.0])
 
 
 def launch_bound(host_us: float, timing: Timing) -> list[Flag]:

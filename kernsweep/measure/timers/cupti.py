@@ -8,12 +8,15 @@ from dataclasses import dataclass
 import torch
 
 from kernsweep.measure.activity import Activity, Tracer, tracer
-from kernsweep.measure.sampler import Sampler, batch_for
+from kernsweep.measure.sampler import Sampler
 from kernsweep.measure.stop_rule import summarise
 from kernsweep.measure.timers import Reading, Settings, Workload, launch_bound, repeated, warm_up
 from kernsweep.records import Flag
 
 _RESOLUTION_US = 0.032  # a tick of the device's clock
+_TIGHT_ENOUGH_US = 0.05
+# Fetching CUPTI's records takes milliseconds, so short samples share one fetch.
+_BATCH, _BATCHED_US = 10, 2000
 
 
 @dataclass(frozen=True)
@@ -27,8 +30,10 @@ class CuptiTimer:
         traced: list[list[Activity]] = []
         host_times_us: list[float] = []
 
-        def take(count: int) -> list[float]:
-            samples = sampler.take(count)
+        def take(at_most: int) -> list[float]:
+            samples = [sampler.take()]
+            if samples[0].elapsed_us < _BATCHED_US:
+                samples += [sampler.take() for _ in range(min(at_most, _BATCH) - 1)]
             launched = self.tracer.collect([(s.began_ns, s.ended_ns) for s in samples])
             if not all(launched):
                 raise RuntimeError(
@@ -40,18 +45,17 @@ class CuptiTimer:
             return [_span_us(activities) / inner for activities in launched]
 
         with self.tracer.tracing():
-            estimate = warm_up(workload, self.device, settings.warmup)
+            queueing_us = inner * warm_up(workload, self.device, settings.warmup)
             sampler = Sampler(
                 self.device,
                 repeated(workload.call, inner),
                 reset=workload.reset,
-                host_us=estimate.host_us * inner,
+                host_us=queueing_us,
                 cold=settings.cold,
                 gated=settings.gate,
                 clock_ns=self.tracer.clock_ns,
             )
-            batch = batch_for(estimate.host_us * inner, estimate.total_us * inner)
-            samples_us, noisy = settings.stop_rule.sample(take, batch, _RESOLUTION_US / inner)
+            samples_us, noisy = settings.stop_rule.sample(take, _TIGHT_ENOUGH_US / inner)
 
         timing, unresolved = summarise(samples_us, 0.0, _RESOLUTION_US / inner)
         host_us = statistics.median(host_times_us)

@@ -16,7 +16,7 @@ class GraphTimer:
     settings: Settings
 
     def time(self, workload: Workload) -> Reading:
-        eager = warm_up(workload, self.device, None)
+        eager_host_us = warm_up(workload, self.device, None)
         graph, output = capture(repeated(workload.call, self.settings.inner))
 
         def replay() -> Any:
@@ -26,9 +26,10 @@ class GraphTimer:
         if workload.confirm:
             # Work that a call launches outside the capturing stream runs once, and is not replayed.
             workload.confirm(replay)
-        estimate = warm_up(Workload(replay, workload.reset), self.device, self.settings.warmup)
+        replays = Workload(replay, workload.reset)
+        queueing_us = warm_up(replays, self.device, self.settings.warmup)
         events = EventsTimer(self.device, self.settings)
-        return events.time_queued(replay, workload.reset, estimate, eager.host_us)
+        return events.time_queued(replays, queueing_us, eager_host_us)
 
 
 create = GraphTimer

@@ -42,7 +42,7 @@ class WallTimer:
             host_times_us.append(host_us / inner)
             return [(total_us - overhead_us) / inner]
 
-        samples_us, noisy = settings.stop_rule.sample(take, 1, _RESOLUTION_US / inner)
+        samples_us, noisy = settings.stop_rule.sample(take, _RESOLUTION_US / inner)
         timing, unresolved = summarise(samples_us, overhead_us / inner, _RESOLUTION_US / inner)
         return Reading(timing, (*noisy, *unresolved), {"host_us": statistics.median(host_times_us)})
 
