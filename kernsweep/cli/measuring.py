@@ -43,10 +43,10 @@ def _report(finished: "Finished | None", as_json: bool) -> int:
         return 0
     counts = Counter(Status(row["status"]) for row in finished.rows)
     failed = any(status.failed for status in counts)
-    summary = f"{', '.join(f'{n} {status}' for status, n in counts.items())}"
-    lines = [f"\n{summary}. Run {finished.run.id} is in {finished.run.output_dir / 'results'}"]
-    if failed and (logs := finished.run.path / "logs") and any(logs.iterdir()):
-        lines.append(f"Tracebacks and the kernels' output are in {logs}")
+    run, summary = finished.run, ", ".join(f"{n} {status}" for status, n in counts.items())
+    lines = ["", f"{run.id}: {summary}", f"Results: {run.output_dir / 'results'}"]
+    if failed and any(run.path.glob("logs/*")):
+        lines.append(f"Tracebacks: {run.path / 'logs'}")
     if not as_json:
         print_comparison(finished.rows, console())
     print(printable("\n".join(lines)), file=sys.stderr if as_json else sys.stdout, flush=True)

@@ -81,6 +81,8 @@ def _parse(text: str, origin: str | None, options: GroupOptions) -> Axis:
         key, value = override.key_or_group, override.value()
         if override.package is not None:
             raise UsageError(f"'{text}': a group cannot be moved to another package with @")
+        if key.startswith("shape.") and re.search(r"\b\d{1,3}\.000\b", typed):
+            raise UsageError(f"'{text}': a size is an integer. Leave out thousands separators.")
         if override.is_delete():
             return Axis(group_key(key), 1, lambda: [{key: Value(DELETED)}])
         if isinstance(value, RangeSweep):
@@ -125,7 +127,7 @@ def _listed(key: str, items: list[Any], origin: str | None) -> Axis:
         if not items:
             raise UsageError(f"{key} has no values to sweep")
         for before, item in pairwise(items):
-            if isinstance(item, str) and re.fullmatch(r"0\d\d", item) and str(before).isdigit():
+            if isinstance(item, str) and re.fullmatch(r"\d{1,3},0\d\d", f"{before},{item}"):
                 raise UsageError(
                     f"{key}: '{before},{item}' would be two values. Leave out thousands "
                     "separators and leading zeros."

@@ -50,6 +50,7 @@ class ConfigTree(ConfigRepository):
         self.sources = []
         self._catalog = catalog
         self._configs: dict[str, _Config] = {}
+        self._composed: dict[object, Settings] = {}
         self._loads = 0
         self._files: dict[str, list[Path]] = {}
         builtin = locations.builtin("conf").resolve()
@@ -90,6 +91,12 @@ class ConfigTree(ConfigRepository):
 
     def compose(self, choices: Mapping[str, str | None], root: str = ROOT) -> Settings:
         """The settings that these options of the groups give. None leaves a group out."""
+        key = (root, *sorted(choices.items()))
+        if key not in self._composed:
+            self._composed[key] = self._compose(choices, root)
+        return dict(self._composed[key])
+
+    def _compose(self, choices: Mapping[str, str | None], root: str) -> Settings:
         overrides = [_choice(group, option) for group, option in choices.items()]
         self._loads = 0
         try:

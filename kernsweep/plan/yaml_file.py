@@ -18,6 +18,7 @@ MAX_BYTES = 1 << 20
 MAX_VALUES = 200_000  # with aliases expanded
 MAX_DEPTH = 32
 
+_TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _WORDS_FLOAT = {".inf": "inf", "-.inf": "-inf", ".nan": "nan"}
@@ -50,6 +51,8 @@ def read_yaml(path: Path, label: str) -> tuple[Table, str | None]:
         line = mark.line if mark else 0
         nearby = text.splitlines()[max(line - 1, 0) : line + 1]
         hint = " Indent with spaces, not tabs." if any("\t" in row for row in nearby) else ""
+        if "nesting depth" in str(error.problem):  # The scanner reads ahead of the builder.
+            raise UsageError(f"{label}:{line + 1}: {_TOO_DEEP}") from None
         raise UsageError(f"{label}:{line + 1}: not valid YAML: {error.problem}.{hint}") from None
     except yaml.reader.ReaderError as error:
         line = text.encode()[: error.position].count(b"\n") + 1
@@ -155,7 +158,7 @@ class _Builder:
         if self._count > MAX_VALUES:
             raise self._error(event, f"over the limit of {MAX_VALUES:,} values, aliases expanded")
         if depth > MAX_DEPTH:
-            raise self._error(event, f"nested deeper than the limit of {MAX_DEPTH} levels")
+            raise self._error(event, _TOO_DEEP)
 
     def _origin(self, event: Any) -> str:
         return f"{self._label}:{event.start_mark.line + 1}"

@@ -171,7 +171,12 @@ def find(name: str) -> type[Kernel]:
             _loader.try_import(module, file)
     if name not in registry.visible():
         raise UsageError(f"there is no kernel '{name}'. {suggest(name, registry.visible())}")
-    return registry.visible()[name]
+    cls = registry.visible()[name]
+    folder = cls.__module__.rpartition(".")[0]
+    for module, file in candidates.items():
+        if "." in folder and module.startswith(f"{folder}."):  # The kernel's own backends.
+            _loader.try_import(module, file)
+    return cls
 
 
 def load(name: str, source: Source) -> type[Kernel]:

@@ -76,7 +76,13 @@ def test_a_reference_without_memory_leaves_the_point_timed_and_unchecked(rows):
 def test_tracebacks_and_output_go_to_the_log(swept, rows):
     project, ran = swept
     log = (project.path / "outputs" / rows["call-raises"]["info"]["log"]).read_text()
-    for text in ("Traceback (most", "Segmentation fault", "from Python", "from a descriptor", "from C"):
+    for text in (
+        "Traceback (most",
+        "Segmentation fault",
+        "from Python",
+        "from a descriptor",
+        "from C",
+    ):
         assert text in log
         assert text not in ran.out + ran.err
     assert rows["loud"]["status"] == "ok"

@@ -1,0 +1,48 @@
+import ast
+import site
+import subprocess
+import sys
+import zipfile
+
+from project import CHECKOUT
+
+
+def test_a_wheel_runs_outside_the_checkout(project, tmp_path_factory):
+    build = tmp_path_factory.mktemp("build")
+    hatchling = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", build]
+    subprocess.run(hatchling, cwd=CHECKOUT, check=True, capture_output=True)
+    with zipfile.ZipFile(next(build.glob("*.whl"))) as wheel:
+        assert {name.split("/")[0].split("-")[0] for name in wheel.namelist()} == {"kernsweep"}
+        wheel.extractall(build / "site")
+
+    # -S leaves out the editable install, so only the wheel can serve.
+    path = ":".join((str(build / "site"), *site.getsitepackages()))
+    command = [
+        sys.executable,
+        "-S",
+        "-m",
+        "kernsweep",
+        "experiment=topk-scaling",
+        "~cases",
+        "~expect",
+    ]
+    ran = subprocess.run(
+        [*command, "device=cpu"],
+        cwd=project.path,
+        env={"PYTHONPATH": path, "HOME": build},
+        capture_output=True,
+        text=True,
+    )
+    assert "3 ok, 6 skipped" in ran.stdout, ran.stderr
+    assert (
+        str(CHECKOUT / "kernels")
+        not in next(project.path.glob("outputs/runs/*/plan.json")).read_text()
+    )
+
+
+def test_built_in_kernels_use_the_public_api_only():
+    for file in CHECKOUT.glob("kernels/**/*.py"):
+        for node in ast.walk(ast.parse(file.read_text())):
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            names += [node.module or ""] if isinstance(node, ast.ImportFrom) else []
+            assert not any(name.startswith("kernsweep.") for name in names), file

@@ -1,0 +1,101 @@
+import os
+import pty
+import re
+
+import pytest
+from project import finish
+
+PLUGIN = """
+import time
+import torch
+from kernsweep import Cost, Kernel, dim, kernel
+
+@kernel(name="nap")
+class Nap(Kernel):
+    a_long_dimension: int = dim(1)
+    note: str = ""
+
+    def inputs(self):
+        return (torch.ones(1),)
+
+    def reference(self, x):
+        time.sleep(0.02)
+        return -x
+
+    def cost(self):
+        return Cost(bytes=1e7)
+
+Nap.backend("quick")(lambda p, block=1: lambda x: (time.sleep(0.002), -x)[1])
+Nap.backend("wrong-but-fastest")(lambda p: lambda x: x)
+
+@Nap.backend("a-backend-with-a-very-long-name")
+def hostile(problem):
+    raise ValueError("[/bold] \\x1b[2J </script>")
+"""
+EXPERIMENT = """
+description: "[red]=1+1[/] :smile:"
+sweep:
+  kernel: nap
+  shape.a_long_dimension: [1, 1000000000]
+  kernel.note: ../../[b]x
+  options.block: [1, 2]
+timer.iters: 5
+device: cpu
+expect:
+  - {where: {backend: quick}, min_speedup: 1.01, max_us: 1e7}
+  - {where: {backend: torch, shape.a_long_dimension: 1}, max_us: 100}
+  - {where: {backend: wrong-but-fastest, shape.a_long_dimension: 1}, min_speedup: 1, status: ok}
+"""
+
+
+@pytest.fixture(scope="module")
+def project(new_project):
+    project = new_project()
+    project.write("kernels/nap.py", PLUGIN)
+    project.write("conf/experiment/naps.yaml", EXPERIMENT)
+    return project
+
+
+@pytest.fixture(scope="module")
+def ran(project):
+    return project.run("experiment=naps")
+
+
+def test_the_table_fits_80_columns_and_marks_the_fastest_right_backend(ran):
+    lines = [line for line in ran.out.splitlines() if "python -m kernsweep" not in line]
+    assert max(map(len, lines)) <= 80
+    assert len(re.findall(r"\d ±[\d.]+ ms \*", ran.out)) == 2
+    assert not re.search(r"2\d\.\d ±[\d.]+ ms \*", ran.out)
+    for text in ("1.00×", "GB/s", "block=2", "incorrect", "a_long_dimension=1000000000"):
+        assert text in ran.out
+
+
+def test_text_stays_text_and_forms_no_path(project, ran):
+    for text in ("[red]=1+1[/] :smile:", "note=../../[b]x", "[/bold] \\x1b[2J </script>"):
+        assert text in ran.out
+    assert "\x1b" not in ran.out + ran.err
+    assert sorted(path.name for path in project.path.iterdir()) == ["conf", "kernels", "outputs"]
+
+
+def test_each_unmet_expectation_is_named(ran):
+    misses = [line for line in ran.err.splitlines() if line.startswith("expectation failed")]
+    assert [miss.split()[2] for miss in misses] == [
+        f"conf/experiment/naps.yaml:{n}:" for n in (12, 13, 13)
+    ]
+    assert "at most 100 µs" in misses[0]
+    assert ran.code == 1
+
+
+def test_progress_is_plain_lines_in_a_pipe_and_a_bar_on_a_terminal(project, ran):
+    assert "[1/10] nap torch a_long_dimension=1 ok" in ran.err
+    ours, theirs = pty.openpty()
+    overrides = ("kernel=nap", "backend=torch", "seed=1,2,3", "device=cpu", "-m")
+    process = project.start(*overrides, stderr=theirs, env={"TERM": "xterm"})
+    os.close(theirs)
+    shown = b""
+    with pytest.raises(OSError):
+        while True:
+            shown += os.read(ours, 1 << 16)
+    assert finish(process).code == 0
+    assert "━" in shown.decode()
+    assert re.search(r"3/3.*\d:\d\d:\d\d", shown.decode())
