@@ -1,0 +1,116 @@
+"""How both GEMM kernels choose their tiles, and which tiles cannot work."""
+
+from dataclasses import dataclass
+
+import torch
+
+from kernsweep import Unsupported
+
+from .problem import Gemm
+
+_TARGET_SHARED_BYTES = {"sm80": 163 << 10, "sm90": 227 << 10, "sm100": 227 << 10}
+_H100_SMS = 132
+# The pipeline's barriers, and the alignment of its buffers.
+_SPARE_SHARED_BYTES = 1024
+
+# The matrix units take 16 rows and 16 terms at a time; the copy engine moves at most 256 of each.
+_MIN_BLOCK, _MAX_BLOCK = 16, 256
+_MAX_WARPS = 16
+# Powers of two under a thread's 255 registers and a block's 65,536.
+_MAX_SUMS_PER_THREAD, _MAX_SUMS = 128, 32768
+
+_OUTPUT_TILES = ((128, 256), (128, 128), (64, 128), (64, 64))
+# Rows that are not 16-byte aligned load an element at a time, and each load holds registers.
+_UNALIGNED_OUTPUT_TILES, _UNALIGNED_BLOCK_K = _OUTPUT_TILES[1:], 32
+_MAX_DEFAULT_STAGES = 4
+
+
+@dataclass(frozen=True)
+class Gpu:
+    capability: int
+    sms: int
+    shared_bytes: int
+
+
+@dataclass(frozen=True)
+class Tiles:
+    block_m: int
+    block_n: int
+    block_k: int
+    stages: int
+    warps: int
+
+
+def gpu_of(problem: Gemm) -> Gpu:
+    """The problem's device or target. Triton's interpreter stands in for an H100."""
+    if problem.device.type == "cuda":
+        gpu = torch.cuda.get_device_properties(problem.device)
+        capability = 10 * gpu.major + gpu.minor
+        shared_bytes = gpu.shared_memory_per_block_optin  # type: ignore[attr-defined]
+        return Gpu(capability, gpu.multi_processor_count, shared_bytes)
+    target = problem.target or "sm90"
+    return Gpu(int(target.removeprefix("sm")), _H100_SMS, _TARGET_SHARED_BYTES[target])
+
+
+def has_bulk_copies(problem: Gemm) -> bool:
+    """Whether the copy engine, which needs rows that are 16-byte aligned, can move the tiles."""
+    return _is_aligned(problem) and gpu_of(problem).capability >= 90
+
+
+def choose_tiles(
+    problem: Gemm,
+    block_m: int | None,
+    block_n: int | None,
+    block_k: int | None,
+    stages: int | None,
+    warps: int | None,
+) -> Tiles:
+    """Fill in the options that are None, and raise Unsupported if the result cannot work."""
+    for name, size in (("block_m", block_m), ("block_n", block_n), ("block_k", block_k)):
+        _require_power_of_two(name, size, _MIN_BLOCK, _MAX_BLOCK)
+    _require_power_of_two("warps", warps, 1, _MAX_WARPS)
+    if stages is not None and stages < 1:
+        raise Unsupported(f"stages={stages} is less than 1")
+
+    gpu, itemsize = gpu_of(problem), problem.dtype.itemsize
+    default_m, default_n = _output_tile(problem, gpu)
+    block_m = block_m or min(default_m, _MAX_SUMS // (block_n or default_n))
+    block_n = block_n or min(default_n, _MAX_SUMS // block_m)
+    block_k = block_k or (128 // itemsize if _is_aligned(problem) else _UNALIGNED_BLOCK_K)
+    sums = block_m * block_n
+    warps = warps or (8 if sums >= 128 * 128 else min(sums // (16 * 16), 4))
+
+    tile = f"a {block_m}×{block_n} tile"
+    if sums < warps * 16 * 16:
+        raise Unsupported(f"{warps} warps cannot split {tile}: each needs at least 16×16 of it")
+    if sums > min(32 * warps * _MAX_SUMS_PER_THREAD, _MAX_SUMS):
+        raise Unsupported(f"the sums of {tile} do not fit in the registers of {warps} warps")
+
+    stage_bytes = (block_m + block_n) * block_k * itemsize
+    room_bytes = gpu.shared_bytes - _SPARE_SHARED_BYTES
+    stages = stages or min(max(room_bytes // stage_bytes, 1), _MAX_DEFAULT_STAGES)
+    if stages * stage_bytes > room_bytes:
+        raise Unsupported(
+            f"{block_m}×{block_n}×{block_k} tiles with stages={stages} need "
+            f"{stages * stage_bytes >> 10} KiB of shared memory, and a block on "
+            f"sm{gpu.capability} has {room_bytes >> 10} KiB for them"
+        )
+    return Tiles(block_m, block_n, block_k, stages, warps)
+
+
+def _is_aligned(problem: Gemm) -> bool:
+    return all(size * problem.dtype.itemsize % 16 == 0 for size in (problem.n, problem.k))
+
+
+def _output_tile(problem: Gemm, gpu: Gpu) -> tuple[int, int]:
+    """The largest tile that leaves most SMs with one to compute. Larger tiles reload less."""
+    for rows, columns in _OUTPUT_TILES if _is_aligned(problem) else _UNALIGNED_OUTPUT_TILES:
+        count = -(-problem.m // rows) * -(-problem.n // columns)
+        if 4 * count >= 3 * gpu.sms and rows < 2 * problem.m and columns < 2 * problem.n:
+            return rows, columns
+    return _OUTPUT_TILES[-1]
+
+
+def _require_power_of_two(name: str, value: int | None, least: int, most: int) -> None:
+    if value is not None and (not least <= value <= most or value.bit_count() != 1):
+        raise Unsupported(f"{name}={value} is not a power of two from {least} to {most}")
