@@ -1,0 +1,24 @@
+"""Softmax over each row. It reads and writes each element once, so memory bandwidth bounds it."""
+
+import torch
+from torch import Tensor
+
+from kernsweep import Cost, Kernel, dim, kernel
+
+
+@kernel(name="softmax", description="Softmax over each row of a matrix.")
+class Softmax(Kernel):
+    dtypes = (torch.float32, torch.float16, torch.bfloat16)
+
+    m: int = dim(256)
+    n: int = dim(1024)
+
+    def inputs(self) -> tuple[Tensor]:
+        return (torch.randn(self.m, self.n, dtype=self.dtype, device=self.device),)
+
+    def reference(self, x: Tensor) -> Tensor:
+        return torch.softmax(x, dim=-1)
+
+    def cost(self) -> Cost:
+        # For each element: a comparison, a difference, an exponential, a sum and a quotient.
+        return Cost(flops=5 * self.m * self.n, bytes=2 * self.m * self.n * self.dtype.itemsize)
