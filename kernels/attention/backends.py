@@ -1,0 +1,75 @@
+"""Attention's backends: SDPA as torch dispatches it, two of its kernels by name, and our own."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from kernsweep import Unsupported
+
+from ._tiles import choose_tiles
+from .problem import Attention
+
+Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
+
+
+@Attention.backend("torch")
+def build_torch(problem: Attention) -> Attend:
+    return partial(
+        torch.nn.functional.scaled_dot_product_attention,
+        is_causal=problem.causal,
+        enable_gqa=problem.kv_heads != problem.heads,
+    )
+
+
+@Attention.backend("flash")
+def build_flash(problem: Attention) -> Attend:
+    return _forced(problem, SDPBackend.FLASH_ATTENTION)
+
+
+@Attention.backend("cudnn")
+def build_cudnn(problem: Attention) -> Attend:
+    return _forced(problem, SDPBackend.CUDNN_ATTENTION)
+
+
+@Attention.backend("triton")
+def build_triton(problem: Attention) -> Attend:
+    from ._triton import build
+
+    return build(problem.causal, choose_tiles(problem))
+
+
+@Attention.backend("tilelang")
+def build_tilelang(problem: Attention) -> Attend:
+    from ._tilelang import build
+
+    if problem.dtype is torch.float32:
+        raise Unsupported("TileLang multiplies float32 in tf32, which is too coarse for scores")
+    return build(problem, choose_tiles(problem))
+
+
+def _forced(problem: Attention, backend: SDPBackend) -> Attend:
+    if problem.target:
+        raise Unsupported(f"device={problem.target} only compiles Triton and TileLang kernels")
+    attend = build_torch(problem)
+
+    def call(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        with sdpa_kernel(backend):
+            return attend(q, k, v)
+
+    # Only a call shows whether SDPA accepts the problem. It gives its reasons as warnings.
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            call(*problem.inputs())
+        except RuntimeError as error:
+            if not str(error).startswith(("No available kernel", "No viable backend")):
+                raise
+            notes = (str(note.message).partition(" (Triggered")[0] for note in caught)
+            reasons = (n for n in notes if not n.endswith(("because:", "runtime disabled.")))
+            refusal = f"SDPA's {backend.name} cannot run this on {problem.device.type}."
+            raise Unsupported(" ".join((refusal, *reasons))) from None
+    return call

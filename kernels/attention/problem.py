@@ -1,0 +1,56 @@
+"""The forward pass of self-attention, in which a group of query heads shares keys and values.
+
+A fused kernel never stores the scores, so the matrix units bound it once sequences are long.
+"""
+
+import torch
+from torch import Tensor
+
+from kernsweep import Cost, Kernel, Unsupported, dim, kernel
+
+# The reference takes as many queries at a time as have this many scores: 512 MiB in float32.
+_SCORES_AT_ONCE = 1 << 27
+
+
+@kernel(name="attention", description="Scaled dot-product attention, with grouped heads.")
+class Attention(Kernel):
+    """Maps `q [batch, heads, seq_len, head_dim]`, and `k` and `v` of `kv_heads`, to q's shape."""
+
+    dtypes = (torch.float16, torch.bfloat16, torch.float32)
+
+    batch: int = dim(1)
+    heads: int = dim(8)
+    kv_heads: int = dim(lambda problem: problem.heads)
+    seq_len: int = dim(256)
+    head_dim: int = dim(64)
+    causal: bool = False
+
+    def validate(self) -> None:
+        if self.heads % self.kv_heads:
+            raise Unsupported(f"heads={self.heads} is no multiple of kv_heads={self.kv_heads}")
+
+    def inputs(self) -> tuple[Tensor, ...]:
+        counts = (self.heads, self.kv_heads, self.kv_heads)
+        shapes = ((self.batch, count, self.seq_len, self.head_dim) for count in counts)
+        return tuple(torch.randn(shape, dtype=self.dtype, device=self.device) for shape in shapes)
+
+    def reference(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        wide = torch.promote_types(q.dtype, torch.float32)
+        k, v = (x.to(wide).repeat_interleave(self.heads // self.kv_heads, dim=1) for x in (k, v))
+        step = max(_SCORES_AT_ONCE // (self.batch * self.heads * self.seq_len), 1)
+        positions = torch.arange(self.seq_len, device=q.device)
+        parts = []
+        for queries, own in zip(q.split(step, dim=2), positions.split(step), strict=True):
+            scores = queries.to(wide) * self.head_dim**-0.5 @ k.mT
+            if self.causal:
+                scores.masked_fill_(positions > own[:, None], -torch.inf)
+            parts.append((scores.softmax(-1) @ v).to(q.dtype))
+        return torch.cat(parts, dim=2)
+
+    def cost(self) -> Cost:
+        per_head = self.batch * self.seq_len * self.head_dim
+        flops = 4 * self.heads * per_head * self.seq_len
+        return Cost(
+            flops=flops // 2 if self.causal else flops,
+            bytes=2 * (self.heads + self.kv_heads) * per_head * self.dtype.itemsize,
+        )
