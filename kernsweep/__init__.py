@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from kernsweep.plugin.backends import Staged
     from kernsweep.plugin.base import Cost, Kernel
     from kernsweep.plugin.discovery import find
-    from kernsweep.plugin.fields import dim
+    from kernsweep.plugin.fields import dim, source_file
     from kernsweep.plugin.registry import kernel
     from kernsweep.runner import sweep
     from kernsweep.store.reader import load
@@ -26,6 +26,7 @@ __all__ = [
     "find",
     "kernel",
     "load",
+    "source_file",
     "sweep",
 ]
 
@@ -41,6 +42,7 @@ _HOMES = {
     "find": "plugin.discovery",
     "kernel": "plugin.registry",
     "load": "store.reader",
+    "source_file": "plugin.fields",
     "sweep": "runner",
 }
 

@@ -66,6 +66,7 @@ class Point:
     compile_timeout_s: float
     source: Source
     command: str
+    source_files: tuple[str, ...] = ()  # the code that `params` name
     repeat: int = 0
     experiment: str | None = None
     case: str | None = None

@@ -19,6 +19,7 @@ COMMANDS = {
     "new": "write a working plugin to kernels/",
     "resume": "finish an interrupted run",
     "rerun": "measure a run's points again, with today's code",
+    "show": "print a stored run, or the winner of each shape",
     "probe": "measure the device's ceilings",
     "selftest": "measure each timer's error on this device",
 }

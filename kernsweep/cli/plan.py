@@ -27,6 +27,8 @@ def run(arguments: Namespace) -> int:
         return 0
     for point in plan.points:
         print(printable(_line(point)))
+    for file in dict.fromkeys(file for point in plan.points for file in point.source_files):
+        print(printable(f"runs the code in {file}"))
     skipped = sum(point.skip_reason is not None for point in plan.points)
     print(f"{len(plan.points)} point{'s' * (len(plan.points) != 1)}, {skipped} skipped")
     return 0

@@ -90,6 +90,10 @@ def _intercept_triton(stack: ExitStack, capability: int, note: Callable[[object]
 
 def _intercept_tilelang(stack: ExitStack, capability: int, note: Callable[[object], None]) -> None:
     from tilelang import JITKernel
+    from tilelang.autotuner import AutoTuner
+
+    def refuse(*_: Any, **__: Any) -> None:
+        raise Unsupported("TileLang's autotuner needs a GPU to choose on")
 
     def outputs_only(self: Any, *arguments: Any) -> Any:
         note(self)
@@ -106,6 +110,7 @@ def _intercept_tilelang(stack: ExitStack, capability: int, note: Callable[[objec
     # From Hopper on, the suffix unlocks an architecture's own instructions.
     target = {"kind": "cuda", "arch": f"sm_{capability}{'a' * (capability >= 90)}"}
     stack.enter_context(patch.dict(os.environ, TILELANG_DEFAULT_TARGET=json.dumps(target)))
+    stack.enter_context(patch.object(AutoTuner, "run", refuse))
     stack.enter_context(patch.object(JITKernel, "__call__", outputs_only))
 
 

@@ -10,6 +10,11 @@ _OUT_OF_MEMORY = re.compile(
     r"CUDA (error: )?out of memory|can't allocate memory|not enough memory|std::bad_alloc"
     r"|_STATUS_ALLOC_FAILED|CUDA_ERROR_OUT_OF_MEMORY|\[CUDA\]: out of memory"
 )
+# How Triton, TileLang and the driver say that a kernel's tiles are too large for the device.
+_DOES_NOT_FIT = re.compile(
+    r"out of resource: .*Hardware limit|Failed to set the allowed dynamic shared memory size"
+    r"|too many resources requested for launch"
+)
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -28,4 +33,6 @@ def broken_context(device: torch.device) -> BaseException | None:
 
 
 def status_of(error: BaseException) -> Status:
+    if _DOES_NOT_FIT.search(str(error)):
+        return Status.SKIPPED
     return Status.OOM if is_out_of_memory(error) else Status.ERROR

@@ -3,6 +3,7 @@
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from importlib import import_module
+from pathlib import Path
 from time import perf_counter
 from typing import Any
 
@@ -10,6 +11,7 @@ import torch
 
 from kernsweep.errors import Unsupported
 from kernsweep.measure import compile_only
+from kernsweep.measure.autotuning import noting_choices
 from kernsweep.measure.bench import Bench, compilers_for
 from kernsweep.measure.interpreter import mended_interpreter
 from kernsweep.measure.process_state import Settings
@@ -23,6 +25,7 @@ from kernsweep.plugin import discovery, values
 from kernsweep.plugin.backends import Staged, as_arguments
 from kernsweep.plugin.base import Cost, Kernel
 from kernsweep.plugin.placement import placement
+from kernsweep.plugin.source import named_files
 from kernsweep.plugin.truth import tensors_in
 from kernsweep.records import Flag, Point, Status
 
@@ -56,7 +59,8 @@ class Trial:
         cost = self._cost(problem)
 
         subject, verifier = self._build_and_check(problem, settings)
-        verifier.second_call()
+        with noting_choices(self.facts["info"]):
+            verifier.second_call()
         self.facts["peak_memory_bytes"] = subject.peak_memory_bytes
         reading = None
         if timer:
@@ -104,6 +108,7 @@ class Trial:
                 import_module(library)
         cls = discovery.load(point.kernel, point.source)
         given = {**placement(point.device, point.device_index), **point.dims, **point.params}
+        given |= named_files(cls, point.params, Path(point.source.project_dir))
         problem = cls(dtype=point.dtype, **given)
         for name in ("rtol", "atol"):
             if (asked := point.config[f"check.{name}"]) is not None:

@@ -11,8 +11,10 @@ from kernsweep.plan.axes import DELETED, Axis, loosened
 from kernsweep.plan.experiment import CASE, Experiment, case_name, describes_grid
 from kernsweep.plan.keys import declared_keys, unknown_key
 from kernsweep.plan.points import points_of
+from kernsweep.plan.presets import preset_cases, require_coverage
 from kernsweep.plan.selection import Selection, Selector
 from kernsweep.plan.settings import COMPONENTS, PLUGIN_SECTIONS, READERS, Settings, located, read
+from kernsweep.plan.source_files import with_each_file
 from kernsweep.plugin.base import backends
 from kernsweep.records import Point
 
@@ -61,6 +63,7 @@ class Grid:
         selections = list({id(selection): selection for selection in found}.values())
         shapes = math.prod(a.size for a in self.axes if not a.name.startswith("options."))
         self.require_within_limit(shapes * min(len(s.backends) for s in selections))
+        require_coverage(selections)
         self._check_backends(selections)
         self._check_keys(selections)
         return selections
@@ -73,23 +76,31 @@ class Grid:
                 f"{self.max_points}. Narrow it, or raise max_points."
             )
 
-    def combinations(self) -> Iterator[tuple[Selection, Settings]]:
+    def combinations(self) -> Iterator[tuple[Selection, Settings, str | None]]:
+        """Each one's selection, settings and case."""
         for combination in product(*(axis.choices for axis in self.axes)):
             chosen = _merged(combination)
             selection = self._select(chosen)
-            settings = {k: v for k, v in selection.settings.items() if not describes_grid(k)}
-            for key, value in chosen.items():
-                if value.data is DELETED:
-                    settings = self._without(key, settings, selection)
-                elif key not in self._selector.tree.groups:
-                    settings[key] = value
-            yield selection, interpolation.resolve(settings)
+            composed = {k: v for k, v in selection.settings.items() if not describes_grid(k)}
+            for preset_case, preset in preset_cases(selection).items():
+                # A preset lies over the kernel's defaults, and under the experiment.
+                settings = composed | {k: v for k, v in preset.items() if not self._sets(k)}
+                for key, value in chosen.items():
+                    if value.data is DELETED:
+                        settings = self._without(key, settings, selection)
+                    elif key not in self._selector.tree.groups:
+                        settings[key] = value
+                case = "/".join(filter(None, (case_name(settings), preset_case))) or None
+                resolved = interpolation.resolve(settings)
+                for settings in with_each_file(self._selector, selection.kernel, resolved):
+                    yield selection, settings, case
 
-    def points(self, selection: Selection, settings: Settings) -> Iterator[Point]:
+    def _sets(self, key: str) -> bool:
+        return key in self.base and self.base[key].data is not None
+
+    def points(self, selection: Selection, settings: Settings, case: str | None) -> Iterator[Point]:
         if selection.backends:
-            for point in points_of(
-                self._selector, selection, settings, self.name, case_name(settings)
-            ):
+            for point in points_of(self._selector, selection, settings, self.name, case):
                 if not any(rule.matches(point) for rule in self.experiment.exclusions):
                     yield point
 

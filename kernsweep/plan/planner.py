@@ -42,11 +42,11 @@ def make_plan(
     with stdout_to_stderr():
         for grid, selections in [(grid, grid.check()) for grid in grids]:
             baselines = {name for selection in selections for name in backends(selection.kernel)}
-            for selection, settings in grid.combinations():
+            for selection, settings, case in grid.combinations():
                 first = first or settings
                 _check_baseline(settings, baselines)
                 _agree(whole_run, selection, settings)
-                for point in grid.points(selection, settings):
+                for point in grid.points(selection, settings, case):
                     points.setdefault((point.point_id, point.device_index), point)
                 grid.require_within_limit(len(points))
     if not points:

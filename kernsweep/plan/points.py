@@ -15,6 +15,7 @@ from kernsweep.plugin import values
 from kernsweep.plugin.base import Kernel, backends, fields
 from kernsweep.plugin.fields import Field
 from kernsweep.plugin.placement import placement
+from kernsweep.plugin.source import named_files
 from kernsweep.records import Point
 
 
@@ -41,7 +42,12 @@ def points_of(
 
     # What a command for this point alone would get without saying so.
     plain = selector.select({"kernel": cls.name, "device": device, "timer": timer}).settings
+    named = named_files(cls, sections["kernel"], selector.catalog.project_dir)
+    sources = selector.sources(cls.name, tuple(named.values()))
+    unset = {field.enables for field in fields(cls).values() if field.name not in named}
     for backend in selection.backends:
+        if backend in unset and selection.name("backend") == "all":
+            continue
         options = backends(cls)[backend].options
         point = Point(
             point_id="",
@@ -55,7 +61,8 @@ def points_of(
             timer=timer,
             profiler=selection.name("profiler"),
             config=config,
-            source=selection.sources[backend],
+            source=sources[backend],
+            source_files=tuple(sections["kernel"][name] for name in named),
             command="",
             experiment=experiment,
             case=case,

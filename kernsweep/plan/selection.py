@@ -21,7 +21,6 @@ from kernsweep.records import Source
 class Selection:
     kernel: type[Kernel]
     backends: list[str]  # empty if the kernel lacks the one that was asked for
-    sources: Mapping[str, Source]
     settings: Settings
     builtin: Settings  # of the device, timer and executor, as kernsweep ships them
 
@@ -41,7 +40,10 @@ class Selector:
         self._builtin = ConfigTree([], catalog)
         self.shipped_root = self._builtin.compose({})
         self._selections: dict[tuple[tuple[str, str | None], ...], Selection] = {}
-        self._sources = cache(lambda name: sources_of(catalog.kernels[name], catalog.project_dir))
+        self.sources = cache(self._sources)
+
+    def _sources(self, kernel: str, named: tuple[str, ...]) -> dict[str, Source]:
+        return sources_of(self.catalog.kernels[kernel], self.catalog.project_dir, named)
 
     def globbable(self, group: str) -> list[str]:
         """What `glob()` picks from. `all` and `auto` only stand for other options."""
@@ -85,7 +87,7 @@ class Selector:
 
         wanted = str(settings["backend.name"].data)
         chosen = default_backends(cls) if wanted == "all" else [wanted] * (wanted in backends(cls))
-        return Selection(cls, chosen, self._sources(cls.name), settings, builtin)
+        return Selection(cls, chosen, settings, builtin)
 
     def _component(self, group: str, settings: Settings) -> str:
         """The built-in implementation that a group's option names."""

@@ -14,7 +14,7 @@ GROUPS = (*COMPONENTS, "shape", "experiment")
 PLUGIN_SECTIONS = ("shape.", "kernel.", "options.")
 SWEEP_PREFIXES = ("sweep.", "hydra.sweeper.params.")
 # These say what the grid is, rather than what one of its points is.
-GRID_KEYS = ("cases", "exclude", "expect", "hydra.mode")
+GRID_KEYS = ("cases", "exclude", "expect", "hydra.mode", "preset.kernels", "preset.source")
 # These take their value as typed, with no interpolation and no grammar.
 TEXT_KEYS = ("description", "output_dir")
 

@@ -32,6 +32,7 @@ MAX_LOADS = 1000  # of files by one composition, since defaults lists can multip
 
 # In a kernel's, a shape's or a backend's file, these mean what they mean at the root.
 _ROOT_SECTIONS = ("kernel", "shape", "options", "check", "timer")
+_PRESET_KEYS = {"shape.kernels": "preset.kernels", "shape.source": "preset.source"}
 _ROOT_KEYS = ("dtype", "timeout_s", "compile_timeout_s")
 
 
@@ -228,6 +229,7 @@ def _placed(table: Table, package: str) -> Table:
         section = name.partition(".")[0] in sections and ("." in name or isinstance(data, dict))
         rooted = not package or section or (name in _ROOT_KEYS and package in _ROOT_SECTIONS)
         key = name if rooted else f"{package}.{name}"
+        key = _PRESET_KEYS.get(key, key)
         placed[key], placed.origins[key] = data, table.origins[name]
     return placed
 

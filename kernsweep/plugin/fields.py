@@ -4,6 +4,7 @@ import inspect
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar, get_origin
 
 from kernsweep.errors import UsageError
@@ -35,11 +36,27 @@ def dim(default: int | Callable[[Any], int] = REQUIRED, *, min: int = 1) -> Any:
 
 
 @dataclass(frozen=True)
+class _SourceFile:
+    backend: str | None
+
+
+def source_file(*, backend: str | None = None) -> Any:
+    """Declare a parameter that names a file of code for the plugin to run: a Path, or None.
+
+    The file counts toward `source_hash`, and a folder sweeps its files. `backend` names a backend
+    that `backend=all` leaves out while no file is given.
+    """
+    return _SourceFile(backend)
+
+
+@dataclass(frozen=True)
 class Field:
     name: str
     section: str  # "shape", "kernel" or "options"
     default: Any
     reader: values.Reader
+    names_a_file: bool = False
+    enables: str | None = None  # the backend that needs this file
 
     @property
     def key(self) -> str:
@@ -64,9 +81,9 @@ def fields_of(cls: type, base: type) -> dict[str, Field]:
         if owner in base.__mro__:
             continue
         own = inspect.get_annotations(owner)
-        dims = [name for name, value in vars(owner).items() if isinstance(value, _Dim)]
+        marked = [name for name, v in vars(owner).items() if isinstance(v, _Dim | _SourceFile)]
         scope = vars(sys.modules[owner.__module__]) if owner.__module__ in sys.modules else {}
-        for name in (*own, *dims):
+        for name in (*own, *marked):
             annotations[name] = _evaluate(own.get(name, int), scope)
 
     fields = {}
@@ -79,7 +96,10 @@ def fields_of(cls: type, base: type) -> dict[str, Field]:
             continue
         if name in _RESERVED:
             raise UsageError(f"{cls.__name__}.{name}: Kernel reserves this name. Rename the field.")
-        if size is None:
+        if isinstance(default, _SourceFile):
+            reader = values.reader_for(Path)
+            fields[name] = Field(name, "kernel", None, reader, True, default.backend)
+        elif size is None:
             fields[name] = _checked(Field(name, "kernel", default, values.reader_for(annotation)))
         else:
             default = size.default if default is size else default

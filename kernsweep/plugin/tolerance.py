@@ -66,9 +66,10 @@ def derive(
     scale = _typical(sample[sample != 0])
     atol = rtol * scale + _underflow(dtype)
     if native is not None and conditions.rtol is None:
-        # An ill-conditioned problem shows in the reference's own error. The cap keeps a reference
-        # that is itself garbage from letting everything pass.
-        atol += min(_MEDIANS * _typical(_sample(native) - sample), scale / 8)
+        # An ill-conditioned problem shows in the reference's own error. One as large as the values
+        # means that the two runs differ by more than precision, say in their random numbers.
+        own_error = _typical(_sample(native) - sample)
+        atol += min(_MEDIANS * own_error, scale / 8) if own_error < scale / 8 else 0
     return Tolerance(rtol, atol, scale)
 
 

@@ -23,6 +23,8 @@ _HIGHER = {
     torch.float32: torch.float64,
     torch.complex64: torch.complex128,
 }
+# Beyond this, widened copies would crowd out the kernel under test.
+_MAX_WIDENED_BYTES = 1 << 30
 _MATRIX_PRODUCTS = frozenset(
     {"addbmm", "addmm", "baddbmm", "bilinear", "bmm", "einsum", "linear", "matmul", "mm"}
     | {"__matmul__", "__rmatmul__", "addmm_", "inner", "linalg_matmul", "linalg_multi_dot"}
@@ -77,7 +79,8 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
 
 def in_higher_precision(problem: "Kernel", inputs: Sequence[Any]) -> Outcome | None:
     """The reference on widened inputs, or None if there is nothing to widen or it cannot run so."""
-    if not any(tensor.dtype in _HIGHER for tensor in tensors_in(inputs)):
+    narrow = [tensor for tensor in tensors_in(inputs) if tensor.dtype in _HIGHER]
+    if not 0 < sum(tensor.numel() * tensor.itemsize for tensor in narrow) <= _MAX_WIDENED_BYTES:
         return None
     widened = copy.copy(problem)
     widened.dtype = _HIGHER.get(problem.dtype, problem.dtype)
@@ -97,8 +100,10 @@ class Truth:
     def __init__(self, problem: "Kernel", inputs: Sequence[Any], *, overridden: bool) -> None:
         with _ProductWatcher() as watcher:
             native = _run(problem.reference, duplicate(tuple(inputs)))
+        kept = tuple(v if i in problem.mutates else None for i, v in enumerate(native.inputs))
+        native = Outcome(native.output, kept)  # Frees the other copies before the next is made.
         # The reference may write into a buffer that it shares with a backend.
-        native = Outcome(duplicate(native.output), native.inputs)
+        native = Outcome(duplicate(native.output), kept)
         precise = (
             _run(problem.expected, duplicate(tuple(inputs)))
             if overridden

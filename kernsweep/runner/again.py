@@ -1,7 +1,8 @@
 """Returns to a stored run: to finish it, or to measure its points anew."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,9 @@ from kernsweep.errors import UsageError
 from kernsweep.execute.executors import executor_named
 from kernsweep.execute.fork_server import ForkServers
 from kernsweep.plan.planner import replan
-from kernsweep.plugin.discovery import discover
+from kernsweep.plugin.discovery import Catalog, discover
 from kernsweep.plugin.source import sources_of
-from kernsweep.records import Plan, Status
+from kernsweep.records import Plan, Point, Source, Status
 from kernsweep.runner.running import Finished, complete, machines_of, start
 from kernsweep.store.journal import read_journal
 from kernsweep.store.runs import RunFolder
@@ -21,9 +22,9 @@ from kernsweep.store.schema import Row
 def resume(run: RunFolder, servers: ForkServers, *, retry_failed: bool, anyway: bool) -> Finished:
     stored = run.plan()
     catalog = discover(_project_dir(stored))
-    kernels = dict.fromkeys(point.kernel for point in stored.points)
-    sources = {name: sources_of(catalog.select(name), catalog.project_dir) for name in kernels}
-    edited = {p.kernel for p in stored.points if sources[p.kernel]["torch"].hash != p.source.hash}
+    points = _with_todays_sources(stored.points, catalog)
+    pairs = zip(stored.points, points, strict=True)
+    edited = {old.kernel for old, new in pairs if old.source.hash != new.source.hash}
     changes = [f"the code of kernel '{name}' has changed" for name in sorted(edited)]
     changes += _machine_changes(run.manifest()["machines"], machines_of(stored.points))
     if changes and not anyway:
@@ -34,10 +35,6 @@ def resume(run: RunFolder, servers: ForkServers, *, retry_failed: bool, anyway: 
             f"Only what has failed:  {run.command('rerun --failed')}\n"
             "To mix old and new rows all the same, add --anyway."
         )
-    for point in stored.points:
-        if point.backend not in sources[point.kernel]:
-            raise UsageError(f"kernel '{point.kernel}' no longer has a backend '{point.backend}'")
-    points = [replace(p, source=sources[p.kernel][p.backend]) for p in stored.points]
     executor_named(stored.executor).require(points)
     plan = replace(stored, points=tuple(points))
     return complete(run, plan, servers, again=lambda row: retry_failed and _failed(row))
@@ -54,6 +51,18 @@ def rerun(run: RunFolder, servers: ForkServers, *, only_failed: bool) -> Finishe
         return None
     plan = replan(stored, points, _project_dir(stored))
     return start(replace(plan, output_dir=str(run.output_dir)), servers)
+
+
+def _with_todays_sources(points: Sequence[Point], catalog: Catalog) -> list[Point]:
+    @cache
+    def sources(kernel: str, files: tuple[str, ...]) -> dict[str, Source]:
+        named = [str(catalog.project_dir / file) for file in files]
+        return sources_of(catalog.select(kernel), catalog.project_dir, named)
+
+    for point in points:
+        if point.backend not in sources(point.kernel, point.source_files):
+            raise UsageError(f"kernel '{point.kernel}' no longer has a backend '{point.backend}'")
+    return [replace(p, source=sources(p.kernel, p.source_files)[p.backend]) for p in points]
 
 
 def _failed(row: Row) -> bool:

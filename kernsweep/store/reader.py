@@ -15,6 +15,7 @@ from kernsweep.store.schema import (
     COMMON_DIMS,
     NULLABLE_INTEGERS,
     SCHEMA,
+    Row,
     pandas_metadata,
     table_of,
 )
@@ -32,24 +33,37 @@ def load(output_dir: str | os.PathLike[str] = "outputs") -> pa.Table:
     if not folder.is_dir():
         raise StoreError(f"there is no output directory {folder}")
 
+    return with_dimension_columns(_read(folder, None))
+
+
+def rows_of(run: RunFolder) -> list[Row]:
+    rows: list[Row] = _read(run.output_dir, run.id).to_pylist(maps_as_pydicts="strict")
+    return [row | {"started_at": row["started_at"].isoformat()} for row in rows]
+
+
+def _read(folder: Path, run_id: str | None) -> pa.Table:
     # In this order, a run that ends meanwhile is still read whole.
-    open_runs = [RunFolder(folder, file.parent.name) for file in folder.glob("runs/*/unpublished")]
+    open_runs = [
+        RunFolder(folder, file.parent.name)
+        for file in folder.glob(f"runs/{run_id or '*'}/unpublished")
+    ]
+    below = f"*/by_run={run_id}" if run_id else "**"
     tables = []
-    for path in sorted(folder.glob("results/**/*.parquet")):
+    for path in sorted(folder.glob(f"results/{below}/*.parquet")):
         try:
             tables.append(read_part(path))
         except StoreError as error:
-            warnings.warn(str(error), stacklevel=2)
+            warnings.warn(str(error), stacklevel=3)
     table = pa.concat_tables([SCHEMA.empty_table(), *tables])
     for run in open_runs:
         try:
             recent = table_of(list(read_journal(run.journal).values()))
         except StoreError as error:
-            warnings.warn(str(error), stacklevel=2)
+            warnings.warn(str(error), stacklevel=3)
             continue
         superseded = pc.is_in(_keys(table), value_set=_keys(recent).combine_chunks())
         table = pa.concat_tables([table.filter(pc.invert(superseded)), recent])
-    return with_dimension_columns(table.sort_by("started_at"))
+    return table.sort_by("started_at")
 
 
 def with_dimension_columns(table: pa.Table) -> pa.Table:

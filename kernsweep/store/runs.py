@@ -58,7 +58,7 @@ class RunFolder:
         stored = self._read("plan.json")
         try:
             points = [
-                Point(**point | {"source": Source(**_tuples(point["source"]))})
+                Point(**_tuples(point) | {"source": Source(**_tuples(point["source"]))})
                 for point in stored["points"]
             ]
             expectations = [Expectation(**_tuples(entry)) for entry in stored["expectations"]]

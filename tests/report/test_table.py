@@ -1,3 +1,5 @@
+import csv
+import io
 import os
 import pty
 import re
@@ -40,6 +42,7 @@ sweep:
   kernel.note: ../../[b]x
   options.block: [1, 2]
 timer.iters: 5
+cases: {=1+1: {}}
 device: cpu
 expect:
   - {where: {backend: quick}, min_speedup: 1.01, max_us: 1e7}
@@ -80,7 +83,7 @@ def test_text_stays_text_and_forms_no_path(project, ran):
 def test_each_unmet_expectation_is_named(ran):
     misses = [line for line in ran.err.splitlines() if line.startswith("expectation failed")]
     assert [miss.split()[2] for miss in misses] == [
-        f"conf/experiment/naps.yaml:{n}:" for n in (12, 13, 13)
+        f"conf/experiment/naps.yaml:{n}:" for n in (13, 14, 14)
     ]
     assert "at most 100 µs" in misses[0]
     assert ran.code == 1
@@ -99,3 +102,32 @@ def test_progress_is_plain_lines_in_a_pipe_and_a_bar_on_a_terminal(project, ran)
     assert finish(process).code == 0
     assert "━" in shown.decode()
     assert re.search(r"3/3.*\d:\d\d:\d\d", shown.decode())
+
+
+def test_show_prints_the_stored_table_without_torch(project, ran):
+    (first,) = [r["run_id"] for r in project.stored() if r["backend"] == "quick"][:1]
+    shown = project.run("show", first[:-1], env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert len(shown.out) > 500
+    assert ran.out.startswith(shown.out)
+    assert not re.search(r"\| +torch$", shown.err, re.M)
+
+
+def test_best_is_a_table_to_dispatch_on(project, ran):
+    rows = [row for row in project.stored() if row["backend"] == "quick"]
+    best = project.call("show", rows[0]["run_id"], "--best", "--format", "json").json
+    assert [entry["dims"] for entry in best] == [{"a_long_dimension": n} for n in (1, 10**9)]
+    for entry in best:
+        fastest = min((r for r in rows if r["dims"] == entry["dims"]), key=lambda r: r["median_us"])
+        assert (entry["backend"], entry["options"]) == ("quick", fastest["options"])
+        assert entry["speedup"] > 1
+    assert project.call("show", rows[0]["run_id"], "--best").out.count("quick") == 2
+
+
+def test_text_stays_text_in_markdown_and_csv(project, ran):
+    run_id = project.stored()[0]["run_id"]
+    markdown = project.call("show", run_id, "--format", "markdown").out
+    assert "&lt;/script&gt;" in markdown
+    assert r"\[b\]x" in markdown
+    records = list(csv.DictReader(io.StringIO(project.call("show", run_id, "--format", "csv").out)))
+    assert (len(records), records[0]["case"]) == (10, "'=1+1")
+    assert float(records[0]["median_us"]) > 0

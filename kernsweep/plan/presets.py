@@ -1,0 +1,45 @@
+"""A shape preset: named cases for each kernel that it covers."""
+
+from collections.abc import Sequence
+
+from kernsweep.errors import UsageError
+from kernsweep.plan.keys import declared_keys, unknown_key
+from kernsweep.plan.selection import Selection
+from kernsweep.plan.settings import Settings, flatten, located
+from kernsweep.plugin.base import backends
+
+_KEY = "preset.kernels"
+
+
+def preset_cases(selection: Selection) -> dict[str | None, Settings]:
+    """The selected kernel's cases. Without a preset there is one, nameless and empty."""
+    if _KEY not in selection.settings:
+        return {None: {}}
+    preset, kernel = selection.settings[_KEY], selection.kernel
+    cases = preset.data.get(kernel.name, {}) if isinstance(preset.data, dict) else None
+    if not isinstance(cases, dict) or not all(isinstance(case, dict) for case in cases.values()):
+        with located(preset.origin):
+            raise UsageError("`kernels` maps kernels to named cases, as in `gemm: {big: {m: 4k}}`")
+    declared = declared_keys(kernel, backends(kernel)) | {"dtype"}
+    named: dict[str | None, Settings] = {}
+    for name, case in cases.items():
+        named[name] = {
+            key if "." in key or key == "dtype" else f"shape.{key}": value
+            for key, value in flatten(case, "", preset.origin).items()
+        }
+        for key in named[name].keys() - declared:
+            with located(named[name][key].origin):
+                raise unknown_key(key, {kernel.name: declared})
+    return named
+
+
+def require_coverage(selections: Sequence[Selection]) -> None:
+    """Each preset must cover one of the selected kernels, at least."""
+    presets = {s.settings[_KEY].origin: s.settings[_KEY] for s in selections if _KEY in s.settings}
+    for origin, preset in presets.items():
+        own = [s for s in selections if s.settings.get(_KEY) == preset]
+        if not any(preset_cases(selection) for selection in own):
+            kernels = ", ".join(dict.fromkeys(f"'{s.kernel.name}'" for s in own))
+            raise UsageError(
+                f"{origin}: has no case for {kernels}, only for {', '.join(preset.data)}"
+            )
