@@ -17,5 +17,10 @@ def import_root() -> Path:
     return _PACKAGE.parent
 
 
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """With a leading `~` expanded, and left as it is if it names no user."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def cache_dir() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "kernsweep"

@@ -34,6 +34,7 @@ class Flag(StrEnum):
     THROTTLED = "throttled"
     CONTENDED = "contended"
     UNCHECKED = "unchecked"
+    WEAK_CHECK = "weak-check"
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from kernsweep.locations import expanded
+
 
 def add_grid(parser: ArgumentParser) -> None:
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="in Hydra's grammar")
@@ -11,7 +13,7 @@ def add_grid(parser: ArgumentParser) -> None:
         "--config-dir",
         "-cd",
         action="append",
-        type=lambda text: Path(text).expanduser(),
+        type=expanded,
         default=[],
         metavar="DIR",
         help="a folder of configs that lies over ./conf",
@@ -30,7 +32,7 @@ def add_stored_run(parser: ArgumentParser) -> None:
 
 
 def output_dir(arguments: Namespace) -> Path:
-    return Path(arguments.output_dir).expanduser()
+    return expanded(arguments.output_dir)
 
 
 def add_device(parser: ArgumentParser) -> None:

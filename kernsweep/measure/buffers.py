@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from kernsweep.plugin.truth import leaves, tensors_in
+from kernsweep.plugin.structure import leaves, tensors_in
 
 
 def _strided(value: Any) -> list[torch.Tensor]:
@@ -22,10 +22,6 @@ def _memory(tensor: torch.Tensor) -> torch.Tensor:
 def _layout(tensor: torch.Tensor) -> tuple[Any, ...]:
     geometry = (tensor.shape, tensor.stride(), tensor.storage_offset())
     return (*geometry, tensor.dtype, tensor.device, tensor.untyped_storage().nbytes())
-
-
-def addresses(value: Any) -> set[int]:
-    return {tensor.untyped_storage().data_ptr() for tensor in _strided(value)}
 
 
 class Snapshot:

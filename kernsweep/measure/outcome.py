@@ -3,10 +3,12 @@
 import gc
 import sys
 import traceback
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cache
+from pathlib import Path
 
 import torch
 
@@ -68,7 +70,8 @@ def measure(point: Point, bench: Bench, announce: Callable[[Stage], None]) -> Ou
 
 def _attempt(trial: Trial) -> tuple[Status, str | None]:
     try:
-        return trial.run(), None
+        with warnings.catch_warnings():  # Undoes any filters that a plugin sets.
+            return trial.run(), None
     except Unsupported as reason:
         return Status.SKIPPED, str(reason) or f"{trial.stages.current} raised Unsupported"
     except Incorrect as error:
@@ -86,7 +89,7 @@ def _attempt(trial: Trial) -> tuple[Status, str | None]:
 @cache
 def _as_imported(source: Source) -> Source:
     """A worker that starts after an edit runs the edited code, and its rows must say so."""
-    return replace(source, hash=source_hash(source.files))
+    return replace(source, hash=source_hash(source.files, Path(source.project_dir)))
 
 
 def _release_memory(device: torch.device) -> None:

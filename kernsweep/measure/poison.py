@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from kernsweep.measure import buffers
-from kernsweep.plugin.truth import tensors_in
+from kernsweep.plugin.structure import tensors_in
 
 # All ones is NaN in every float type. It is also -1 and true, which can be right, so a second
 # check uses zeros: no unwritten element is right under both.

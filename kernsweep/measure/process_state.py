@@ -43,6 +43,7 @@ _SETTINGS: list[Accessors] = [
         (getattr(_cuda, f"{name}_sdp_enabled"), getattr(_cuda, f"enable_{name}_sdp"))
         for name in ("flash", "mem_efficient", "math", "cudnn")
     ),
+    _attribute(torch.backends.mkldnn, "enabled"),
     (os.getcwd, os.chdir),
     (gc.isenabled, lambda on: gc.enable() if on else gc.disable()),
     *(_attribute(sys, name) for name in ("stdout", "stderr")),
@@ -132,6 +133,7 @@ def _rest() -> tuple[Any, ...]:
         torch.is_inference_mode_enabled(),
         torch._C._len_torch_function_stack() + torch._C._len_torch_dispatch_stack(),
         sys.float_info.min / 2 > 0,  # False once denormals are flushed.
+        [getattr(stream, "closed", False) for stream in (sys.stdout, sys.stderr)],
         sys.gettrace() or sys.getprofile(),
         on_gpu and torch.cuda.current_stream(),
         # What is still running could fail during a later point, and be charged to that one.

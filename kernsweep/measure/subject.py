@@ -17,7 +17,7 @@ from kernsweep.measure.poison import poison_outputs, poisoned_allocations
 from kernsweep.measure.timers import synchronizer
 from kernsweep.plugin.backends import Staged
 from kernsweep.plugin.base import Kernel
-from kernsweep.plugin.truth import duplicate, tensors_in
+from kernsweep.plugin.structure import addresses, duplicate, tensors_in
 
 # Covers queueing the arguments' restoration and the output's copy, besides the call itself.
 _MIN_HOLD_US = 2000
@@ -50,6 +50,7 @@ class Subject:
         self._staged = staged
         self._synchronize = synchronizer(problem.device)
         self._last_output: Any = None
+        self._constants: set[int] = set()
         self.last_call_s = 0.0  # on the host
         self.peak_memory_bytes: int | None = None  # its arguments, and the most that it allocated
 
@@ -85,7 +86,9 @@ class Subject:
         miss then starts too early or ends too late, and the answer is wrong.
         """
         self.reset()
-        poison_outputs(self._last_output, buffers.addresses((self.inputs, self._arguments)), byte)
+        poison_outputs(
+            self._last_output, self._constants | addresses((self.inputs, self._arguments)), byte
+        )
         self._last_output = None
         arguments = Snapshot(self._arguments) if gated else None
         with poisoned_allocations(self.problem.device, byte):
@@ -100,6 +103,15 @@ class Subject:
         if not gated:
             self._synchronize()
         return self._answer()
+
+    def spare(self, shared: set[int]) -> None:
+        """Never poison the part of the last output that lies in this memory."""
+        self._constants |= shared & addresses(self._last_output)
+
+    def dtypes(self) -> set[torch.dtype]:
+        """Those that the call may compute in."""
+        given = {tensor.dtype for tensor in tensors_in((self.inputs, self._arguments))}
+        return {self.problem.dtype, *(t for t in given if t.is_floating_point or t is torch.int8)}
 
     def stand_in_call(self, call: Callable[[], Any]) -> None:
         """Run a stand-in for the call, so that its output is what `poisoned_call` overwrites."""
@@ -136,11 +148,9 @@ class Subject:
         return Answer(output, inputs)
 
     def require_inputs_unchanged(self) -> None:
-        mutable = buffers.addresses([self.inputs[index] for index in self.problem.mutates])
+        mutable = addresses([self.inputs[index] for index in self.problem.mutates])
         for index, snapshot in enumerate(self._snapshots):
-            declared = (
-                index in self.problem.mutates or buffers.addresses(self.inputs[index]) & mutable
-            )
+            declared = index in self.problem.mutates or addresses(self.inputs[index]) & mutable
             if not declared and snapshot.changed():
                 names = list(inspect.signature(self.problem.reference).parameters)
                 name = f" ('{names[index]}')" if len(names) >= len(self.inputs) else ""

@@ -7,8 +7,6 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-import torch
-
 from kernsweep.errors import Unsupported
 from kernsweep.measure import compile_only
 from kernsweep.measure.autotuning import noting_choices
@@ -26,7 +24,7 @@ from kernsweep.plugin.backends import Staged, as_arguments
 from kernsweep.plugin.base import Cost, Kernel
 from kernsweep.plugin.placement import placement
 from kernsweep.plugin.source import named_files
-from kernsweep.plugin.truth import tensors_in
+from kernsweep.plugin.structure import tensors_in
 from kernsweep.records import Flag, Point, Status
 
 _SECOND_SEED_OFFSET = 0x9E3779B9
@@ -80,11 +78,10 @@ class Trial:
                 self.stages.enter(Stage.REFERENCE)
                 raise verifier.unchecked
             return Status.CHECKED
-        dtypes = {problem.dtype, *(t.dtype for t in tensors_in(subject.inputs) if t.itemsize == 1)}
         if cost:
             with settings.applied():
-                self._place_on_roofline(cost, reading, values.plain(list(dtypes - {torch.bool})))
-        self._keep(reading, verifier.unchecked)
+                self._place_on_roofline(cost, reading, values.plain(list(subject.dtypes())))
+        self._keep(reading, verifier)
         return Status.OK
 
     def _compile(self, problem: Kernel, target: str) -> Status:
@@ -166,7 +163,7 @@ class Trial:
             if (ceilings := self.bench.ceilings(confirm=confirm)) is None:
                 self.facts["info"]["bound"] = "unknown: no memory was left to probe the device"
                 return
-            limit = roofline(cost, ceilings, dtypes or ["int8"], cold=cold)
+            limit = roofline(cost, ceilings, dtypes, cold=cold)
             if not limit.rules_out(reading.timing, self.bench.device.type):
                 self.facts["metrics"]["roofline_share"] = limit.time_us / reading.timing.median_us
                 self.facts["info"]["bound"] = limit.bound
@@ -176,10 +173,11 @@ class Trial:
             f"{limit.floor_us:.4g} µs on this device. It skips work, or cost() counts too much."
         )
 
-    def _keep(self, reading: Reading, unchecked: BaseException | None) -> None:
+    def _keep(self, reading: Reading, verifier: Verifier) -> None:
         self.facts["metrics"] |= reading.metrics
         self.facts["info"] |= reading.info
-        flags = (*reading.flags, *[Flag.UNCHECKED] * bool(unchecked))
+        caveats = [Flag.UNCHECKED] * bool(verifier.unchecked) + [Flag.WEAK_CHECK] * verifier.weak
+        flags = (*reading.flags, *caveats)
         self.facts |= {"timing": reading.timing, "flags": flags, "traces": reading.traces}
-        if unchecked:
-            self.facts["message"] = f"the check ran out of memory: {str(unchecked)[:300]}"
+        if verifier.unchecked:
+            self.facts["message"] = f"the check ran out of memory: {str(verifier.unchecked)[:300]}"

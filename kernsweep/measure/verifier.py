@@ -11,7 +11,11 @@ from kernsweep.measure.stages import Stage, Stages
 from kernsweep.measure.subject import Answer, Incorrect, Subject, seed_everything
 from kernsweep.plugin.base import overrides
 from kernsweep.plugin.comparison import Agreement
-from kernsweep.plugin.truth import Truth, duplicate
+from kernsweep.plugin.structure import duplicate, tensors_in
+from kernsweep.plugin.truth import Truth
+
+# A check is weak on a few averaged values, so a larger first answer is not worth its memory.
+_KEPT_ELEMENTS = 1 << 22
 
 _SECOND_CALL = (
     "on a second call, in memory filled with NaN (-1 for integers). Is part of the output left "
@@ -34,10 +38,14 @@ class Verifier:
         self._truth: Truth | None = None
         self.agreement: Agreement | None = None
         self.unchecked: BaseException | None = None  # the lack of memory that prevented a check
+        self.weak = False  # whether the answer for one set of inputs would pass for the other
+        self._first: Answer | None = None
 
     def first_answer(self, answer: Answer) -> None:
         # The reference runs only now, so that no free memory held its answer during the call.
         self._judge(answer, None)
+        if sum(t.numel() for t in tensors_in((answer.output, answer.inputs))) <= _KEPT_ELEMENTS:
+            self._first = answer
 
     def second_call(self) -> None:
         self._judge(self._call(poison.ONES), _SECOND_CALL)
@@ -57,19 +65,30 @@ class Verifier:
         self._subject.require_inputs_unchanged()
         self._truth = None
         with self._unless_out_of_memory():
-            if self.unchecked:
-                return
-            self._subject.refill(draw())
-            self._stages.enter(Stage.PREPARE)
-            self._subject.prepare()
-            gated = self._subject.problem.device.type == "cuda"
-            answer = self._call(poison.ZEROS, gated=gated)
-            try:
-                self._judge(answer, None)
-            except Incorrect as error:
-                if gated:
-                    self._judge(self._call(poison.ZEROS), _NEW_VALUES)
-                raise _explained(error, _OTHER_STREAM if gated else _NEW_VALUES) from None
+            if not self.unchecked:
+                self._subject.refill(draw())
+        if self.unchecked:
+            return
+        self._stages.enter(Stage.PREPARE)
+        self._subject.prepare()
+        gated = self._subject.problem.device.type == "cuda"
+        answer = self._call(poison.ZEROS, gated=gated)
+        try:
+            self._judge(answer, None)
+        except Incorrect as error:
+            if gated:
+                self._judge(self._call(poison.ZEROS), _NEW_VALUES)
+            raise _explained(error, _OTHER_STREAM if gated else _NEW_VALUES) from None
+        self.weak = self._first_answer_still_passes()
+
+    def _first_answer_still_passes(self) -> bool:
+        if self._truth is None or self._first is None:
+            return False
+        try:
+            self._truth.judge(self._first.output, self._first.inputs)
+        except AssertionError:
+            return False
+        return True
 
     def _call(self, byte: int, **how: Any) -> Answer:
         self._stages.enter(Stage.CALL)
@@ -85,13 +104,18 @@ class Verifier:
                 self._stages.enter(Stage.REFERENCE)
                 seed_everything(self._seed)
                 self._truth = Truth(problem, inputs, overridden=overrides(problem, "expected"))
+                self._subject.spare(self._truth.addresses)
             self._stages.enter(Stage.CHECK)
             try:
                 if self._truth:
                     agreement = self._truth.judge(answer.output, answer.inputs)
                     self.agreement = max(agreement, self.agreement or agreement)
                     return
-                verdict = problem.check(answer.output, *duplicate(inputs))  # type: ignore[func-returns-value]
+                changed = tuple(answer.inputs[index] for index in problem.mutates)
+                output = answer.output
+                if output is None and changed:
+                    output = changed[0] if len(changed) == 1 else changed
+                verdict = problem.check(output, *duplicate(inputs))  # type: ignore[func-returns-value]
                 if verdict is not None and not verdict:
                     raise AssertionError("check() returned False")
             except AssertionError as error:

@@ -34,12 +34,16 @@ class Grid:
         self.experiment = Experiment(self.base, selector.tree)
 
         overridden = {axis.name for axis in typed}
+        for axis in self.experiment.axes:
+            if axis.name == "max_points":
+                self._amend(axis)
         inherited = [axis for axis in self.experiment.axes if axis.name not in overridden]
         # Run on fewer kernels or backends, an experiment has values that none of them declares.
         self._narrowed = bool(overridden & {"kernel", "backend"})
         if self._narrowed:
             inherited = [loosened(axis, PLUGIN_SECTIONS) for axis in inherited]
         self.axes = [*inherited, *(axis for axis in typed if not describes_grid(axis.name))]
+        self.idle_exclusions = list(self.experiment.exclusions)
         self.max_points: int = read("max_points", self.base["max_points"])
         self.size = math.prod(axis.size for axis in self.axes)
 
@@ -101,7 +105,9 @@ class Grid:
     def points(self, selection: Selection, settings: Settings, case: str | None) -> Iterator[Point]:
         if selection.backends:
             for point in points_of(self._selector, selection, settings, self.name, case):
-                if not any(rule.matches(point) for rule in self.experiment.exclusions):
+                matching = [rule for rule in self.experiment.exclusions if rule.matches(point)]
+                self.idle_exclusions = [r for r in self.idle_exclusions if r not in matching]
+                if not matching:
                     yield point
 
     def _select(self, chosen: Settings) -> Selection:

@@ -49,6 +49,9 @@ def make_plan(
                 for point in grid.points(selection, settings, case):
                     points.setdefault((point.point_id, point.device_index), point)
                 grid.require_within_limit(len(points))
+            for rule in grid.idle_exclusions:
+                origin = next(iter(rule.wanted.values())).origin
+                selector.notices[f"{origin or 'exclude'}: this exclusion matches no point"] = None
     if not points:
         raise UsageError("the grid is empty: no kernel has the backend, or `exclude` took all")
 

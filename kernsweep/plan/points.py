@@ -32,7 +32,9 @@ def points_of(
         for key, value in selection.builtin.items()
         if key in READERS and key.startswith(("device.", "timer."))
     } | dict.fromkeys(("check.rtol", "check.atol"))
-    config = {key: read(key, settings[key]) for key in shipped}
+    # Read even what this point's timer or device ignores, so that a bad value never passes.
+    owned = {key: read(key, value) for key, value in settings.items() if key in READERS}
+    config = {key: owned[key] for key in shipped}
     problem = _instantiate(cls, settings, device, config.get("device.index", 0))
     sections: dict[str, dict[str, Any]] = {"shape": {}, "kernel": {}}
     for field in fields(cls).values():
@@ -69,7 +71,7 @@ def points_of(
             skip_reason=problem_skip
             or skips.backend_skip(problem, backend, device)
             or skips.timer_skip(problem, timer, needs_cuda, config),
-            **{key: read(key, settings[key]) for key in _SCALARS},
+            **{key: owned[key] for key in _SCALARS},
         )
         changed = {k: v for k, v in config.items() if v != shipped[k] and k != "device.index"}
         yield replace(
@@ -89,7 +91,7 @@ def _instantiate(cls: type[Kernel], settings: Settings, device: str, index: int)
         return cls(dtype=dtype, **placement(device, index), **given)
     except UsageError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise UsageError(f"kernel '{cls.name}' raised {describe(error)} for {given}") from None
 
 

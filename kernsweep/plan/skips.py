@@ -26,7 +26,7 @@ def problem_skip(problem: Kernel) -> str | None:
         problem.validate()
     except Unsupported as reason:
         return str(reason) or "validate() raised Unsupported"
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise UsageError(f"validate() of {problem!r} raised {describe(error)}") from None
     return None
 

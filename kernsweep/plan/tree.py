@@ -21,7 +21,7 @@ from kernsweep import locations
 from kernsweep.errors import UsageError, suggest
 from kernsweep.plan.interpolation import references
 from kernsweep.plan.keys import declared_keys, unknown_key
-from kernsweep.plan.settings import COMPONENTS, GROUPS, Settings, Value, flatten, located
+from kernsweep.plan.settings import COMPONENTS, GROUPS, Settings, Value, flatten, group_key, located
 from kernsweep.plan.yaml_file import Table, read_yaml
 from kernsweep.plugin.base import backends
 from kernsweep.plugin.discovery import Catalog
@@ -133,6 +133,12 @@ class ConfigTree(ConfigRepository):
             settings[f"{group}.name"] = Value(option)
         for table in config.tables:
             settings |= flatten(_placed(table, package))
+        for key in [k for k in settings if group_key(k) not in (k, group)]:
+            # Left as a value, `timer: {name: wall}` would outlast a `timer=none` that is typed.
+            if group in (*COMPONENTS, "shape"):
+                with located(settings[key].origin):
+                    raise UsageError(f"a {group}'s file cannot set {key}; an experiment can")
+            settings[group_key(key)] = settings.pop(key)
         if group == "kernel" and option in self._catalog.kernels:
             return self._kernel_defaults(option, settings)
         return settings

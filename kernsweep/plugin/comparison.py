@@ -7,6 +7,7 @@ from typing import Any
 import numpy
 import torch
 
+from kernsweep.plugin.noise import Noise
 from kernsweep.plugin.tolerance import Conditions, Tolerance, derive
 
 # Blocks bound the memory that the comparison itself needs.
@@ -17,6 +18,7 @@ _BLOCK_ELEMENTS = 1 << 24
 class Target:
     truth: torch.Tensor
     dtype: torch.dtype  # the one that the output must have
+    noise: Noise
     # What the reference returns in its own precision, which is right too. It differs from the
     # truth by more than rounding where the function jumps (floor, argmax) or overflows.
     native: torch.Tensor | None = None
@@ -49,9 +51,10 @@ def compare(name: str, actual: torch.Tensor, target: Target, conditions: Conditi
         actual, truth = _as_real(actual), _as_real(truth)
         native = None if native is None else _as_real(native)
     if actual.is_floating_point():
-        tolerance = derive(actual.dtype, truth, native, conditions)
+        tolerance = derive(actual.dtype, truth, target.noise, conditions)
     else:
-        tolerance = Tolerance(0.0, 0.0)  # Indices, counts and masks are exact.
+        # Indices and masks are exact. An atol of 1 or more is meant for quantised values.
+        tolerance = Tolerance(0.0, 0.0 if actual.dtype is torch.bool else conditions.atol or 0.0)
 
     wrong, max_error, worst_error, worst_at = 0, 0.0, -1.0, 0
     for offset, (found_block, *answers) in _blocks(actual, truth, native):
@@ -79,7 +82,8 @@ def _errors(
     """Each element's distance from the truth, and whether it misses every answer."""
     if not actual.is_floating_point():
         failed = torch.stack([actual != answer.to(actual.dtype) for answer in answers]).all(dim=0)
-        return (actual.double() - answers[0].double()).abs() * failed, failed
+        error = (actual.double() - answers[0].double()).abs() * failed
+        return error, failed & (error > tolerance.atol) if tolerance.atol else failed
     wide = torch.float64 if actual.itemsize >= 4 else torch.float32
     actual, answers = actual.to(wide), [answer.to(wide) for answer in answers]
     allowed = tolerance.allowance(answers[0]).nan_to_num(0.0, 0.0)

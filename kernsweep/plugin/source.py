@@ -23,7 +23,7 @@ def sources_of(
     """Each backend's Source. They share one hash, which covers the `named` files too."""
     modules = [cls.__module__, *(b.module for b in declared_backends(cls).values() if b.module)]
     files = tuple(dict.fromkeys((*map(file_of, modules), *named)))
-    digest = source_hash(files)
+    digest = source_hash(files, project_dir)
     return {
         name: Source(
             str(project_dir),
@@ -35,8 +35,8 @@ def sources_of(
     }
 
 
-def source_hash(files: Iterable[str]) -> str:
-    """Covers the files, what they import relatively, and the siblings that they name in a string.
+def source_hash(files: Iterable[str], project_dir: Path) -> str:
+    """Covers the files, the local modules that they import, and siblings named in their strings.
 
     It depends on contents alone, so it is the same in every checkout.
     """
@@ -47,21 +47,25 @@ def source_hash(files: Iterable[str]) -> str:
         if path not in contents and path.is_file():
             contents[path] = path.read_bytes()
             if path.suffix == ".py":
-                waiting += _mentioned(path, contents[path])
+                waiting += _mentioned(path, contents[path], project_dir)
     digests = sorted(hashlib.sha256(content).digest() for content in contents.values())
     return hashlib.sha256(b"".join(digests)).hexdigest()[:16]
 
 
-def _mentioned(path: Path, content: bytes) -> Iterator[Path]:
+def _mentioned(path: Path, content: bytes, project_dir: Path) -> Iterator[Path]:
     try:
         tree = ast.parse(content)
     except (SyntaxError, ValueError):
         return  # Importing it reports the error.
     siblings = {sibling.name for sibling in path.parent.iterdir()}
+    roots = [path.parent, project_dir] if path.is_relative_to(project_dir) else [path.parent]
     for node in ast.walk(tree):
-        if isinstance(node, ast.ImportFrom) and 0 < node.level <= len(path.parents):
-            module = path.parents[node.level - 1].joinpath(*(node.module or "").split("."))
-            for place in (module, *(module / alias.name for alias in node.names)):
-                yield from (Path(f"{place}.py"), place / "__init__.py")
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            base, level = getattr(node, "module", None) or "", getattr(node, "level", 0)
+            for name in (base, *(f"{base}.{alias.name}".strip(".") for alias in node.names)):
+                if level or name.partition(".")[0] not in ("", "kernsweep"):
+                    for root in path.parents[level - 1 : level] if level else roots:
+                        place = root.joinpath(*name.split("."))
+                        yield from (Path(f"{place}.py"), place / "__init__.py")
         elif isinstance(node, ast.Constant) and node.value in siblings:
             yield path.parent / str(node.value)

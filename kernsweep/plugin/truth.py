@@ -1,18 +1,20 @@
 """The right answer for a set of inputs, and the judging of an output against it."""
 
 import copy
-import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy
 import torch
-from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_map_only
 
 from kernsweep.plugin.comparison import Agreement, Target, compare
+from kernsweep.plugin.noise import Noise, noise_between
+from kernsweep.plugin.products import Products
+from kernsweep.plugin.structure import addresses, duplicate, leaves, tensors_in
 from kernsweep.plugin.tolerance import Conditions
+from kernsweep.plugin.widening import float32_as_float64
 
 if TYPE_CHECKING:
     from kernsweep.plugin.base import Kernel
@@ -25,56 +27,12 @@ _HIGHER = {
 }
 # Beyond this, widened copies would crowd out the kernel under test.
 _MAX_WIDENED_BYTES = 1 << 30
-_MATRIX_PRODUCTS = frozenset(
-    {"addbmm", "addmm", "baddbmm", "bilinear", "bmm", "einsum", "linear", "matmul", "mm"}
-    | {"__matmul__", "__rmatmul__", "addmm_", "inner", "linalg_matmul", "linalg_multi_dot"}
-    | {"tensordot", "gru", "lstm", "multi_head_attention_forward", "scaled_dot_product_attention"}
-    | {f"conv{kind}{n}d" for kind in ("", "_transpose") for n in (1, 2, 3)}
-)
 
 
 @dataclass(frozen=True)
 class Outcome:
     output: Any
-    inputs: tuple[Any, ...]  # as the call left them
-
-
-class _ProductWatcher(TorchFunctionMode):
-    seen = False
-
-    def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        self.seen |= getattr(func, "__name__", "") in _MATRIX_PRODUCTS
-        return func(*args, **(kwargs or {}))
-
-
-def duplicate(value: Any, dtypes: Mapping[torch.dtype, torch.dtype] | None = None) -> Any:
-    """A copy of every tensor in a structure, converted where `dtypes` names its type."""
-
-    def one(tensor: torch.Tensor) -> torch.Tensor:
-        dtype = (dtypes or {}).get(tensor.dtype, tensor.dtype)
-        return tensor.detach().to(dtype, copy=True).requires_grad_(tensor.requires_grad)
-
-    return tree_map_only(torch.Tensor, one, value)
-
-
-def leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
-    """The values inside tuples, lists, dicts and dataclasses, each with its path."""
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if isinstance(value, Mapping):
-        for key in sorted(value, key=str):
-            yield from leaves(value[key], f"{name}[{key!r}]")
-    elif isinstance(value, tuple | list):
-        for index, item in enumerate(value):
-            yield from leaves(item, f"{name}[{index}]")
-    elif value is not None:
-        yield name, value
-
-
-def tensors_in(value: Any) -> list[torch.Tensor]:
-    return [leaf for _, leaf in leaves(value, "") if isinstance(leaf, torch.Tensor)]
+    inputs: tuple[Any, ...]  # those listed in `mutates`, as the call left them
 
 
 def in_higher_precision(problem: "Kernel", inputs: Sequence[Any]) -> Outcome | None:
@@ -85,52 +43,75 @@ def in_higher_precision(problem: "Kernel", inputs: Sequence[Any]) -> Outcome | N
     widened = copy.copy(problem)
     widened.dtype = _HIGHER.get(problem.dtype, problem.dtype)
     try:
-        return _run(widened.reference, duplicate(tuple(inputs), _HIGHER))
+        copies = duplicate(tuple(inputs), _HIGHER)
+        single = all(tensor.dtype is torch.float32 for tensor in narrow)
+        with float32_as_float64() if single else nullcontext():
+            return _run(problem, widened.reference, copies)
     except Exception:
         return None  # It holds weights of one dtype, say, or needs more memory than there is.
 
 
-def _run(function: Callable[..., Any], inputs: tuple[Any, ...]) -> Outcome:
-    return Outcome(function(*inputs), inputs)
+def _run(problem: "Kernel", function: Callable[..., Any], copies: tuple[Any, ...]) -> Outcome:
+    """Every run draws the same random numbers."""
+    with torch.random.fork_rng(devices=[problem.device] * (problem.device.type == "cuda")):
+        output = function(*copies)
+    return Outcome(output, tuple(v if i in problem.mutates else None for i, v in enumerate(copies)))
 
 
 class Truth:
     """What a kernel must return for these inputs, and leave in those that it may change."""
 
     def __init__(self, problem: "Kernel", inputs: Sequence[Any], *, overridden: bool) -> None:
-        with _ProductWatcher() as watcher:
-            native = _run(problem.reference, duplicate(tuple(inputs)))
-        kept = tuple(v if i in problem.mutates else None for i, v in enumerate(native.inputs))
-        native = Outcome(native.output, kept)  # Frees the other copies before the next is made.
-        # The reference may write into a buffer that it shares with a backend.
-        native = Outcome(duplicate(native.output), kept)
-        precise = (
-            _run(problem.expected, duplicate(tuple(inputs)))
-            if overridden
-            else in_higher_precision(problem, inputs)
-        )
+        inputs = tuple(inputs)
+        with Products() as products:
+            native = _run(problem, problem.reference, duplicate(inputs))
+        # A backend that shares memory with the reference's output returns a constant, or a buffer
+        # of the problem's. The truth must not change with it.
+        self.addresses = addresses(native.output)
+        native = Outcome(duplicate(native.output), native.inputs)
         largest = max((tensor.numel() for tensor in tensors_in(inputs)), default=1)
-        self._conditions = Conditions(problem.rtol, problem.atol, watcher.seen, largest)
+        self._conditions = Conditions(problem.rtol, problem.atol, products.count, largest)
         self._changed = [i for i in problem.mutates if not _same(native.inputs[i], inputs[i])]
         self._returns = any(leaves(native.output, ""))
-        self._targets: dict[str, Target] = {}
-
-        finer = self._parts(precise.output, precise.inputs) if precise else {}
-        for name, value in self._parts(native.output, native.inputs).items():
-            best = finer.get(name)
-            if overridden and name.startswith("output"):
-                if best is None:
-                    raise ValueError(f"reference() returns {name}, and expected() does not")
-                self._targets[name] = Target(best, value.dtype)
-            elif best is None or best.shape != value.shape or overridden:
-                self._targets[name] = Target(value, value.dtype)
-            else:
-                self._targets[name] = Target(best, value.dtype, native=value)
-        if not self._targets:
+        own = self._parts(native.output, native.inputs)
+        if not own:
             raise ValueError(
                 "reference() returns nothing and changes no input listed in `mutates`, "
                 "so there is nothing to check"
             )
+
+        noise = dict.fromkeys(own, Noise())
+        if products.count and problem.rtol is None:
+            noise |= self._noise_of_products(problem, inputs, own)
+        if overridden:
+            precise: Outcome | None = _run(problem, problem.expected, duplicate(inputs))
+        else:
+            precise = in_higher_precision(problem, inputs)
+        finer = self._parts(precise.output, precise.inputs) if precise else {}
+        self._targets: dict[str, Target] = {}
+        for name, value in own.items():
+            best = finer.get(name)
+            if overridden and name.startswith("output"):
+                if best is None:
+                    raise ValueError(f"reference() returns {name}, and expected() does not")
+                self._targets[name] = Target(best, value.dtype, noise[name])
+            elif best is None or best.shape != value.shape or overridden:
+                self._targets[name] = Target(value, value.dtype, noise[name])
+            else:
+                both = noise[name] | noise_between(value, best, jittered=False)
+                self._targets[name] = Target(best, value.dtype, both, native=value)
+
+    def _noise_of_products(
+        self, problem: "Kernel", inputs: tuple[Any, ...], own: dict[str, torch.Tensor]
+    ) -> dict[str, Noise]:
+        """Whatever follows a product, such as a sigmoid, decides what its rounding comes to."""
+        with Products(jitter=True):
+            jittered = _run(problem, problem.reference, duplicate(inputs))
+        parts = self._parts(jittered.output, jittered.inputs)
+        return {
+            name: noise_between(parts[name], own[name], jittered=True)
+            for name in own.keys() & parts.keys()
+        }
 
     def _parts(self, output: Any, inputs: Sequence[Any] | None) -> dict[str, torch.Tensor]:
         parts = dict(leaves(output, "output")) if self._returns else {}

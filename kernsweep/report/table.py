@@ -25,6 +25,7 @@ _CAVEATS = {
     Flag.THROTTLED: "the GPU lowered its clocks, on every try",
     Flag.CONTENDED: "another process had the GPU open",
     Flag.UNCHECKED: "the reference ran out of memory, so the result is not ranked",
+    Flag.WEAK_CHECK: "one answer passes for both sets of inputs, so a constant would",
 }
 
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kernsweep.errors import StoreError
+from kernsweep.locations import expanded
 from kernsweep.store.journal import read_journal
 from kernsweep.store.parts import read_part
 from kernsweep.store.runs import RunFolder
@@ -27,7 +28,7 @@ def load(output_dir: str | os.PathLike[str] = "outputs") -> pa.Table:
     Rows that a running or killed sweep has not yet published come from its journal. A file that
     is damaged, or in a newer format, is left out with a warning that names it.
     """
-    folder = Path(output_dir).expanduser()
+    folder = expanded(output_dir)
     if folder.name == "results" and not (folder / "results").exists():
         folder = folder.parent
     if not folder.is_dir():

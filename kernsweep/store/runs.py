@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from kernsweep.errors import StoreError, UsageError, suggest
+from kernsweep.locations import expanded
 from kernsweep.records import Expectation, Plan, Point, Source
 from kernsweep.store import disk
 from kernsweep.store.schema import FORMAT_VERSION
@@ -57,10 +58,9 @@ class RunFolder:
         self.manifest()
         stored = self._read("plan.json")
         try:
-            points = [
-                Point(**_tuples(point) | {"source": Source(**_tuples(point["source"]))})
-                for point in stored["points"]
-            ]
+            for point in stored["points"]:
+                point["source"] = Source(**_tuples(point["source"]))
+            points = [Point(**_tuples(point)) for point in stored["points"]]
             expectations = [Expectation(**_tuples(entry)) for entry in stored["expectations"]]
             return Plan(**_tuples(stored | {"points": points, "expectations": expectations}))
         except (KeyError, TypeError) as error:
@@ -75,7 +75,7 @@ class RunFolder:
 
 def create_run(plan: Plan, machines: dict[str, Any]) -> RunFolder:
     """Make a run's folder, whole or not at all. `machines` is what `resume` compares against."""
-    output_dir = Path(plan.output_dir).expanduser()
+    output_dir = expanded(plan.output_dir)
     run = RunFolder(output_dir, f"r{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}")
     manifest = {
         "format_version": FORMAT_VERSION,
@@ -116,7 +116,7 @@ def require_room(output_dir: Path) -> None:
 
 def find_run(output_dir: Path, wanted: str) -> RunFolder:
     """A run by its id or a unique prefix, `latest`, `latest~N`, or another output directory."""
-    if (Path(wanted) / "runs").is_dir():
+    if os.path.isdir(Path(wanted, "runs")):  # noqa: PTH112 (Path raises for a long name)
         output_dir, wanted = Path(wanted), "latest"
     runs = [RunFolder(output_dir, file.parent.name) for file in output_dir.glob("runs/r*/run.json")]
     if not runs:

@@ -1,7 +1,7 @@
 import pytest
 from project import DEVICES, wait_until
 
-LIMITS = ("timeout_s=3", "compile_timeout_s=4", "timer.iters=5")
+LIMITS = ("timeout_s=3", "compile_timeout_s=4", "timer.iters=5", "timer.warmup=3")
 
 
 @pytest.fixture(scope="module", params=DEVICES)
@@ -45,6 +45,7 @@ def rows(swept):
         ("hangs", "timeout", "the timed calls did not end within timeout_s=3"),
         ("compiler-hangs", "timeout", "the builder did not end within compile_timeout_s=4"),
         ("out-of-memory", "oom", "the first call"),
+        ("out-of-memory-at-last", "oom", "raised"),
         ("reads-stdin", "error", "EOFError"),
     ],
 )
@@ -58,7 +59,7 @@ def test_a_failure_keeps_its_row_its_reason_and_its_command(rows, name, status, 
 
 def test_no_failure_or_changed_state_reaches_the_next_point(swept, rows):
     followers = {name: row for name, row in rows.items() if name.startswith("after-")}
-    assert len(followers) == 17
+    assert len(followers) == 20
     assert {name: row["message"] for name, row in followers.items() if row["status"] != "ok"} == {}
     assert swept[1].code == 1
 

@@ -33,7 +33,7 @@ def project(project):
     return project.add_plugins("stepper")
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_stops_the_sweep_and_says_how_to_resume(project, number):
     process, _ = held_at(project, 3, *SWEEP)
     process.send_signal(number)

@@ -1,7 +1,10 @@
 import pytest
 from project import DEVICES
 
-KERNELS = "deep-gemm,long-sum,causal-attention,mixed-outputs,in-place,ragged,approximate"
+KERNELS = (
+    "deep-gemm,long-sum,causal-attention,mixed-outputs,in-place,ragged,approximate,with-constant,"
+    "sort-in-place,rotary"
+)
 WRONG = ("one-bool-flipped", "idle")
 
 

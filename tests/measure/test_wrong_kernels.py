@@ -1,7 +1,10 @@
 import pytest
 from project import DEVICES
 
-KERNELS = "double,long-softmax,masked,padded,too-cheap,any-positive,own-truth"
+KERNELS = (
+    "double,long-softmax,masked,mostly-masked,positive-gemm,half-gemm,module-input,averaged,"
+    "padded,too-cheap,any-positive,own-truth"
+)
 
 
 @pytest.fixture(scope="module", params=DEVICES)
@@ -55,10 +58,27 @@ def test_the_rest_of_the_sweep_finishes_and_exits_1(swept, rows):
     assert rows["double", "torch"]["status"] == rows["double", "honest"]["status"] == "ok"
 
 
-def test_tolerance_follows_the_scale_of_the_output(rows):
-    for kernel, backend in (("long-softmax", "zeros"), ("masked", "off")):
-        assert rows[kernel, "torch"]["status"] == "ok"
-        assert rows[kernel, backend]["status"] == "incorrect"
+@pytest.mark.parametrize(
+    ("kernel", "backend"),
+    [
+        ("long-softmax", "zeros"),
+        ("masked", "off"),
+        ("mostly-masked", "off"),
+        ("positive-gemm", "last-tile"),
+        ("positive-gemm", "in-bfloat16"),
+        ("half-gemm", "last-tile"),
+        ("half-gemm", "five-percent"),
+        ("module-input", "zeroes-weights"),
+    ],
+)
+def test_tolerance_follows_the_output(rows, kernel, backend):
+    assert rows[kernel, "torch"]["status"] == "ok"
+    assert rows[kernel, backend]["status"] == "incorrect"
+
+
+def test_a_check_that_a_constant_would_pass_is_flagged(rows):
+    assert "weak-check" in rows["averaged", "torch"]["flags"]
+    assert "weak-check" not in rows["double", "torch"]["flags"]
 
 
 def test_unwritten_padding_shows_whatever_its_value(swept):

@@ -238,3 +238,17 @@ def test_experiments_inherit_through_defaults_and_can_be_swept(project):
 )
 def test_every_shipped_experiment_plans(project, file):
     assert project.plan(f"experiment={file.stem}", "device=cuda")
+
+
+def test_a_typed_choice_beats_a_name_that_a_file_sets(project):
+    content = "kernel: {name: scale}\ntimer: {name: wall, iters: 3}\nbackend: {name: torch}"
+    (point,) = planned(project, content, "kernel=add", "timer=none", "backend=triton")
+    assert (point["kernel"], point["timer"], point["backend"]) == ("add", "none", "triton")
+    assert planned(project, content)[0]["config"]["timer.iters"] == 3
+
+
+def test_an_exclusion_that_matches_nothing_is_pointed_out(project):
+    project.write("conf/experiment/it.yaml", CLEAN.replace("case: large", "case: lrage"))
+    assert (
+        "it.yaml:11: this exclusion matches no point" in project.call("plan", "experiment=it").err
+    )

@@ -126,6 +126,7 @@ def test_what_cannot_run_is_skipped_with_the_reason(project, overrides, reason):
         ("kernel=topk timer=evnets", "Did you mean 'events'?"),
         ("kernel=topk timer.itres=3", "Did you mean 'timer.iters'?"),
         ("kernel=topk timer.cache=hot", "one of cold, warm"),
+        ("kernel=topk timer=wall timer.gate=banana", "true or false"),
         ("kernel=topk timeout=3", "Did you mean 'timeout_s'?"),
         ("kernel=scale options.chunk=3", "Did you mean 'chunks'?"),
         ("kernel=scale backend=torch options.chunks=3", "no selected backend"),

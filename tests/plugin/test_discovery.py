@@ -143,9 +143,9 @@ def test_the_source_hash_covers_siblings_and_nothing_else(project):
             return make_plan(["kernel=mine"]).points[0].source.hash
 
     project.write("kernels/mine.py", MINIMAL + "def later():\n    from ._a import launch\n")
-    project.write("kernels/_a.py", "from . import _b\nFILE = '_c.cu'\n")
+    project.write("kernels/_a.py", "from . import _b\nimport kernels._d\nFILE = '_c.cu'\n")
     seen = {source_hash()}
-    for count, name in enumerate(("_b.py", "_c.cu", "_a.py"), 2):
+    for count, name in enumerate(("_b.py", "_c.cu", "_d.py", "_a.py"), 2):
         project.write(f"kernels/{name}", f"# {name}")
         assert len(seen := seen | {source_hash()}) == count
     project.write("kernels/_unrelated.py", "x = 1")
@@ -169,7 +169,7 @@ def test_find_gives_a_class_whose_backends_are_plain_functions(project):
 @pytest.mark.parametrize("file", sorted(CHECKOUT.glob("conf/kernel/*.yaml")), ids=lambda f: f.stem)
 def test_built_in_defaults_agree_between_the_file_and_the_class(file):
     config, problem = yaml.safe_load(file.read_text()), kernsweep.find(file.stem)()
-    for name, value in (config["kernel"] | config["shape"]).items():
+    for name, value in (config["kernel"] | config.get("shape", {})).items():
         assert getattr(problem, name) == value
 
 

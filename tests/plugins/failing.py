@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+import warnings
 from pathlib import Path
 
 import torch
@@ -39,6 +40,8 @@ def witness(problem):
     assert torch.is_grad_enabled()
     assert torch.get_float32_matmul_precision() == "highest"
     assert "LEFT_BEHIND" not in os.environ
+    warnings.warn("only a warning", stacklevel=1)
+    print("stdout is open")
     assert torch.neg(torch.ones(1)) == -1
     time.sleep(0.3 * Path("ticking").exists())
     Path("ticking").unlink(missing_ok=True)
@@ -76,6 +79,7 @@ in_call("killed")(lambda x: os.kill(os.getpid(), signal.SIGKILL))
 in_call("kills-server")(lambda x: (os.kill(os.getppid(), signal.SIGKILL), time.sleep(30)))
 in_call("hangs", 3)(lambda x: time.sleep(600))
 in_call("out-of-memory")(exhaust)
+in_call("out-of-memory-at-last", 10)(exhaust)
 in_call("reads-stdin")(lambda x: input())
 
 
@@ -101,6 +105,8 @@ def changes_settings():
 
 
 in_builder("changes-environment")(lambda: os.environ.update(LEFT_BEHIND="1"))
+in_builder("closes-stdout")(lambda: sys.stdout.close())
+in_builder("strict-warnings")(lambda: warnings.simplefilter("error"))
 in_builder("patches-torch")(lambda: setattr(torch, "neg", torch.abs))
 
 

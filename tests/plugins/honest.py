@@ -7,21 +7,24 @@ from kernsweep import Kernel, Staged, dim, kernel
 
 @kernel(name="deep-gemm")
 class DeepGemm(Kernel):
-    m: int = dim(96)
+    m: int = dim(64)
     k: int = dim(16_384)
 
     def inputs(self):
         return tuple(torch.randn(2, self.m, self.k, dtype=self.dtype, device=self.device))
 
     def reference(self, a, b):
-        return a @ b.T
+        return self.epilogues(a @ b.T)
+
+    def epilogues(self, z):
+        return z, z.sigmoid(), torch.nn.functional.silu(z), (z / 16).softmax(-1)
 
 
 @DeepGemm.backend("split-k")
 def split_k(problem):
     def call(a, b):
         parts = [x @ y.T for x, y in zip(a.chunk(8, 1), b.chunk(8, 1), strict=True)]
-        return torch.stack(parts).float().sum(0).to(a.dtype)
+        return problem.epilogues(torch.stack(parts).float().sum(0).to(a.dtype))
 
     return call
 
@@ -33,7 +36,7 @@ def tf32(problem):
     def truncated(x):
         return (x.float().view(torch.int32) & ~0x1FFF).view(torch.float32)
 
-    return lambda a, b: (truncated(a) @ truncated(b).T).to(a.dtype)
+    return lambda a, b: problem.epilogues((truncated(a) @ truncated(b).T).to(a.dtype))
 
 
 @kernel(name="long-sum")
@@ -54,7 +57,7 @@ def atomics(problem):
 @kernel(name="causal-attention")
 class CausalAttention(Kernel):
     def inputs(self):
-        return tuple(torch.randn(3, 1, 2, 1024, 64, dtype=self.dtype, device=self.device))
+        return tuple(torch.randn(3, 1, 1, 1024, 64, dtype=self.dtype, device=self.device))
 
     def reference(self, q, k, v):
         future = torch.ones(1024, 1024, dtype=torch.bool, device=q.device).triu(1)
@@ -139,3 +142,46 @@ class Approximate(Ragged):
 @Approximate.backend("one-percent-off")
 def one_percent_off(problem):
     return lambda x: x.exp() * 1.01
+
+
+@kernel(name="with-constant")
+class WithConstant(Kernel):
+    atol = 1.0
+
+    def inputs(self):
+        vars(self).setdefault("scales", torch.full((64,), 50.0, device=self.device))
+        return (torch.rand(64, device=self.device),)
+
+    def reference(self, x):
+        return (x * self.scales).round().to(torch.int8), self.scales
+
+
+@WithConstant.backend("truncates")
+def truncates(problem):
+    return lambda x: ((x * problem.scales).to(torch.int8), problem.scales)
+
+
+@kernel(name="sort-in-place")
+class SortInPlace(InPlace):
+    def reference(self, x):
+        x.copy_(x.sort().values)
+
+    def check(self, output, x):
+        assert torch.equal(output, x.sort().values)
+
+
+SortInPlace.backend("reversed")(lambda p: lambda x: x.copy_(x.sort(descending=True).values.flip(0)))
+
+
+@kernel(name="rotary")
+class Rotary(Kernel):
+    def inputs(self):
+        return (torch.randn(4096, 16, dtype=self.dtype, device=self.device),)
+
+    def reference(self, x, angle=lambda position, base: position * (1 / base)):
+        positions = torch.arange(4096, device=x.device).float()[:, None]
+        bases = 10_000 ** (torch.arange(16, device=x.device) / 16)
+        return (x * angle(positions, bases).cos()).to(x.dtype)
+
+
+Rotary.backend("divides")(lambda problem: lambda x: problem.reference(x, torch.div))

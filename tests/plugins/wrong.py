@@ -200,3 +200,59 @@ class OwnTruth(Double):
 
 
 backend("triple", OwnTruth)(lambda x: x * 3)
+
+
+@kernel(name="mostly-masked")
+class MostlyMasked(Kernel):
+    def inputs(self):
+        return (torch.randn(256, 256, device=self.device),)
+
+    def reference(self, x):
+        return x.masked_fill(torch.ones_like(x, dtype=torch.bool).triu(), -1e9)
+
+
+MostlyMasked.backend("off")(lambda problem: lambda x: problem.reference(x + 0.01))
+
+
+@kernel(name="positive-gemm")
+class PositiveGemm(Kernel):
+    def inputs(self):
+        return tuple(torch.rand(2, 64, 4100, device=self.device))
+
+    def reference(self, a, b):
+        return a @ b.T
+
+
+backend("last-tile", PositiveGemm)(lambda a, b: a[:, :4096] @ b[:, :4096].T)
+backend("in-bfloat16", PositiveGemm)(lambda a, b: (a.bfloat16() @ b.T.bfloat16()).float())
+
+
+@kernel(name="half-gemm")
+class HalfGemm(PositiveGemm):
+    def inputs(self):
+        return tuple(torch.randn(2, 64, 4100, dtype=torch.bfloat16, device=self.device))
+
+
+backend("last-tile", HalfGemm)(lambda a, b: a[:, :4096] @ b[:, :4096].T)
+backend("five-percent", HalfGemm)(lambda a, b: a @ b.T * 1.05)
+
+
+@kernel(name="module-input")
+class ModuleInput(Kernel):
+    def inputs(self):
+        return torch.nn.Linear(8, 8, device=self.device), torch.randn(8, device=self.device)
+
+    def reference(self, layer, x):
+        return layer(x)
+
+
+backend("zeroes-weights", ModuleInput)(lambda layer, x: (layer.weight.data.zero_(), layer(x))[1])
+
+
+@kernel(name="averaged")
+class Averaged(Kernel):
+    def inputs(self):
+        return (torch.randn(4, 32_000, dtype=torch.bfloat16, device=self.device),)
+
+    def reference(self, x):
+        return x.logsumexp(-1)

@@ -1,0 +1,46 @@
+"""Watches the matrix products in a reference, which is where implementations round differently."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_map_only
+
+_PRODUCTS = frozenset(
+    {"addbmm", "addmm", "baddbmm", "bilinear", "bmm", "einsum", "linear", "matmul", "mm"}
+    | {"__matmul__", "__rmatmul__", "inner", "linalg_matmul", "linalg_multi_dot", "tensordot"}
+    | {"gru", "lstm", "multi_head_attention_forward", "scaled_dot_product_attention"}
+    | {f"conv{kind}{n}d" for kind in ("", "_transpose") for n in (1, 2, 3)}
+)
+# One unit in the last place of what a matrix unit reads: float32 becomes tf32.
+_ULP = {torch.float32: 2.0**-10, torch.float16: 2.0**-10, torch.bfloat16: 2.0**-7}
+
+
+class Products(TorchFunctionMode):
+    """Counts them. With `jitter`, it also moves each of their operands by up to one such unit."""
+
+    def __init__(self, *, jitter: bool = False) -> None:
+        super().__init__()
+        self.count = 0
+        self._jitter = jitter
+        self._seeds = itertools.count(1 << 40)
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if getattr(func, "__name__", "") in _PRODUCTS:
+            self.count += 1
+            if self._jitter:
+                args = tree_map_only(torch.Tensor, self._jittered, args)
+        return func(*args, **(kwargs or {}))
+
+    def _jittered(self, operand: torch.Tensor) -> torch.Tensor:
+        if operand.dtype not in _ULP or operand.layout is not torch.strided:
+            return operand
+        # A generator of its own leaves the reference's random numbers as they were.
+        generator = torch.Generator(operand.device).manual_seed(next(self._seeds))
+        ulp = _ULP[operand.dtype]
+        change = torch.empty_like(operand).uniform_(-ulp, ulp, generator=generator)
+        return torch.addcmul(operand, operand, change)
