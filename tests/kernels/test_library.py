@@ -38,10 +38,10 @@ GPU_CASES = [
 ]
 
 
-def sweep(project, cases, **settings):
+def sweep(project, cases, *overrides, **settings):
     experiment = {"sweep": settings, "cases": {f"case-{i}": c for i, c in enumerate(cases)}}
     project.write("conf/experiment/all.yaml", yaml.safe_dump(experiment))
-    rows = project.run("experiment=all", "--json").json
+    rows = project.run("experiment=all", *overrides, "--json").json
     assert len(rows) == len(cases) * len(settings["backend"])
     return rows
 
@@ -132,7 +132,9 @@ def test_both_languages_compile_for_hopper_without_a_gpu(project):
         case("rmsnorm", "fp32", m=301, n=1000),
         attention("bf16", 1, 4, 2, 777, 64, causal=True),
     ]
-    rows = sweep(project, cases, device="sm90", backend=["triton", "tilelang"])
+    rows = sweep(
+        project, cases, "executor.workers=2", device="sm90", backend=["triton", "tilelang"]
+    )
     assert failures(rows, "compiled") == []
 
 
