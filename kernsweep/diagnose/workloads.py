@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from kernsweep.measure.calibration import empty_kernel_us
+from kernsweep.measure.calibration import time_in_graph_us
 from kernsweep.measure.gate import empty_kernel
 
 Call = Callable[[], Any]
@@ -34,7 +34,7 @@ def of_known_duration(device: torch.device) -> list[Job]:
         return [
             Job(f"{us:,} µs spin", partial(partial, busy_wait, us), us) for us in (20, 200, 2000)
         ]
-    rate, base_us = _cycles_per_us(), empty_kernel_us(device)
+    rate, base_us = _cycles_per_us(), time_in_graph_us(device, empty_kernel)
     return [
         Job(f"{us:,} µs spin", partial(partial, torch.cuda._sleep, int(us * rate)), base_us + us)
         for us in (2, 20, 200, 2000)

@@ -10,7 +10,6 @@ from typing import Any
 import torch
 
 from kernsweep.measure.capture import capture
-from kernsweep.measure.gate import empty_kernel
 from kernsweep.measure.sampler import Sampler
 from kernsweep.measure.timers import repeated
 
@@ -29,16 +28,27 @@ class Calibration:
 
 @cache
 def calibrate(device: torch.device, *, cold: bool, in_graph: bool) -> Calibration:
-    """An empty kernel's reading, less its true time. It is queued just as the samples will be."""
-    call = capture(empty_kernel)[0].replay if in_graph else empty_kernel
+    """The smallest real kernel's reading, less its true time. It is queued as samples will be."""
+    call = capture(_smallest(device))[0].replay if in_graph else _smallest(device)
     reading_us = _median_us(device, call, cold=cold, count=_SAMPLES)
-    return Calibration(reading_us - empty_kernel_us(device), _tick_us(device))
+    return Calibration(reading_us - time_in_graph_us(device, _smallest(device)), _tick_us(device))
 
 
 @cache
-def empty_kernel_us(device: torch.device) -> float:
-    """What each further empty kernel adds to a graph's replay."""
-    graphs = [capture(repeated(empty_kernel, count))[0] for count in (1, 1 + _GRAPH_KERNELS)]
+def _smallest(device: torch.device) -> Callable[[], Any]:
+    """Reads and writes one element.
+
+    An empty kernel takes no arguments and touches no memory, and launches more cheaply than any
+    real one: calibrated on it, real kernels read about 0.35 µs too long on an H200.
+    """
+    source, target = (torch.ones(1, dtype=torch.float32, device=device) for _ in range(2))
+    return partial(torch.neg, source, out=target)
+
+
+@cache
+def time_in_graph_us(device: torch.device, launch: Callable[[], Any]) -> float:
+    """What each further launch of a kernel adds to a graph's replay."""
+    graphs = [capture(repeated(launch, count))[0] for count in (1, 1 + _GRAPH_KERNELS)]
     one_us, many_us = (_median_us(device, g.replay, cold=False, count=9) for g in graphs)
     return (many_us - one_us) / _GRAPH_KERNELS
 
