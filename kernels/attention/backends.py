@@ -47,7 +47,7 @@ def build_tilelang(problem: Attention) -> Attend:
     from ._tilelang import build
 
     if problem.dtype is torch.float32:
-        raise Unsupported("TileLang multiplies float32 in tf32, which is too coarse for scores")
+        raise Unsupported("the TileLang kernel takes float16 and bfloat16 only")
     return build(problem, choose_tiles(problem))
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
-_SAMPLE = 16384
+_SAMPLE, _BLOCK = 16384, 1 << 24
 # Two runs whose typical element differs by this share differ by more than their rounding.
 _UNRELATED = 1 / 8
 # An error over this share of the larger values is a jump of the function, such as a comparison
@@ -24,7 +24,7 @@ class Noise:
 
 
 def noise_between(output: torch.Tensor, other: torch.Tensor, *, jittered: bool) -> Noise:
-    """What to allow another implementation. Jitter is already over twice a real one's rounding."""
+    """What to allow another implementation."""
     if not output.is_floating_point() or output.shape != other.shape:
         return Noise()
     ours, theirs, info = sample_of(output), sample_of(other), torch.finfo(output.dtype)
@@ -37,14 +37,25 @@ def noise_between(output: torch.Tensor, other: torch.Tensor, *, jittered: bool) 
     typical_share, large = (excess / size).median().item(), size.quantile(0.9).item()
     if typical_share > _UNRELATED:
         return Noise()
-    worst = excess.masked_fill(excess > _JUMP * large, 0).max().item()
+    worst = _worst_excess(output, other, _JUMP * large)
     if jittered:
-        absolute = max(worst, 1.5 * excess.quantile(0.998).item())
+        absolute = 1.5 * max(worst, excess.quantile(0.998).item())
     else:
-        # The whole output's worst exceeds a sample's. Wide types have room for a generous margin.
-        absolute = worst * (8 if output.itemsize >= 4 else 1.5)
+        absolute = worst * (4 if output.itemsize >= 4 else 1.5)  # Wide types have room to spare.
     # Three medians of a normal error's size are two standard deviations.
     return Noise(min(absolute, _MAX_NOISE * large), 3 * typical_share)
+
+
+def _worst_excess(output: torch.Tensor, other: torch.Tensor, jump: float) -> float:
+    """Over the whole output: rounding errors have long tails, which a sample would miss."""
+    wide = torch.float64 if other.dtype is torch.float64 else torch.float32
+    eps = torch.finfo(output.dtype).eps
+    worst = 0.0
+    for ours, theirs in zip(*(t.reshape(-1).split(_BLOCK) for t in (output, other)), strict=True):
+        ours, theirs = ours.to(wide), theirs.to(ours.device, wide)
+        excess = (ours - theirs).abs() - eps * theirs.abs()
+        worst = max(worst, torch.where(excess <= jump, excess, 0).max().item())
+    return worst
 
 
 def odd_step(length: int, count: int) -> int:

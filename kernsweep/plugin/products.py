@@ -1,7 +1,7 @@
 """Watches the matrix products in a reference, which is where implementations round differently."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -18,10 +18,15 @@ _PRODUCTS = frozenset(
 _ULP = {torch.float32: 2.0**-10, torch.float16: 2.0**-10, torch.bfloat16: 2.0**-7}
 
 
-class Products(TorchFunctionMode):
-    """Counts them. With `jitter`, it also moves each of their operands by up to one such unit."""
+def coarsest_ulp(tensors: Iterable[torch.Tensor]) -> float:
+    """A kernel may round what it multiplies to its inputs' type, even if the reference does not."""
+    return max((_ULP.get(tensor.dtype, 0.0) for tensor in tensors), default=0.0)
 
-    def __init__(self, *, jitter: bool = False) -> None:
+
+class Products(TorchFunctionMode):
+    """Counts them. Given `jitter`, it moves their operands by up to that share, or by their ulp."""
+
+    def __init__(self, *, jitter: float | None = None) -> None:
         super().__init__()
         self.count = 0
         self._jitter = jitter
@@ -32,7 +37,7 @@ class Products(TorchFunctionMode):
     ) -> Any:
         if getattr(func, "__name__", "") in _PRODUCTS:
             self.count += 1
-            if self._jitter:
+            if self._jitter is not None:
                 args = tree_map_only(torch.Tensor, self._jittered, args)
         return func(*args, **(kwargs or {}))
 
@@ -41,6 +46,6 @@ class Products(TorchFunctionMode):
             return operand
         # A generator of its own leaves the reference's random numbers as they were.
         generator = torch.Generator(operand.device).manual_seed(next(self._seeds))
-        ulp = _ULP[operand.dtype]
+        ulp = max(_ULP[operand.dtype], self._jitter or 0.0)
         change = torch.empty_like(operand).uniform_(-ulp, ulp, generator=generator)
         return torch.addcmul(operand, operand, change)

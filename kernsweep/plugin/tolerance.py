@@ -60,11 +60,12 @@ def derive(
     if conditions.atol is not None:
         return Tolerance(rtol, conditions.atol)
 
-    # Each value counts once, so that neither a mask's huge constant nor many zeros set the scale.
     sample = sample_of(truth).to(dtype).double()
-    values = sample[sample.isfinite()].unique()
+    values, counts = sample[sample.isfinite()].unique(return_counts=True)
     if len(values) >= _FEWEST_VALUES:
-        scale = _spread(values).item()
+        # No one value may set the scale, be it a mask's huge constant or a sparse output's zero.
+        most = max(int(counts[counts < counts.max()].sum()) // _FEWEST_VALUES, 1)
+        scale = _spread(values.repeat_interleave(counts.clamp(max=most))).item()
     else:
         scale = min((size for size in values.abs().tolist() if size), default=0.0)
     return Tolerance(rtol, max(rtol * scale, noise.absolute, underflow(dtype)), by_row=True)

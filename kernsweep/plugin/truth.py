@@ -11,7 +11,7 @@ import torch
 
 from kernsweep.plugin.comparison import Agreement, Target, compare
 from kernsweep.plugin.noise import Noise, noise_between
-from kernsweep.plugin.products import Products
+from kernsweep.plugin.products import Products, coarsest_ulp
 from kernsweep.plugin.structure import addresses, duplicate, leaves, tensors_in
 from kernsweep.plugin.tolerance import Conditions
 from kernsweep.plugin.widening import float32_as_float64
@@ -105,7 +105,7 @@ class Truth:
         self, problem: "Kernel", inputs: tuple[Any, ...], own: dict[str, torch.Tensor]
     ) -> dict[str, Noise]:
         """Whatever follows a product, such as a sigmoid, decides what its rounding comes to."""
-        with Products(jitter=True):
+        with Products(jitter=coarsest_ulp(tensors_in(inputs))):
             jittered = _run(problem, problem.reference, duplicate(inputs))
         parts = self._parts(jittered.output, jittered.inputs)
         return {

@@ -3,7 +3,7 @@ from project import DEVICES
 
 KERNELS = (
     "deep-gemm,long-sum,causal-attention,mixed-outputs,in-place,ragged,approximate,with-constant,"
-    "sort-in-place,rotary"
+    "sort-in-place,rotary,wide-reference"
 )
 WRONG = ("one-bool-flipped", "idle")
 

@@ -5,6 +5,11 @@ import torch
 from kernsweep import Kernel, Staged, dim, kernel
 
 
+def truncated(x):
+    """As a matrix unit reads float32."""
+    return (x.float().view(torch.int32) & ~0x1FFF).view(torch.float32)
+
+
 @kernel(name="deep-gemm")
 class DeepGemm(Kernel):
     m: int = dim(64)
@@ -32,10 +37,6 @@ def split_k(problem):
 @DeepGemm.backend("tf32")
 def tf32(problem):
     torch.backends.cuda.matmul.allow_tf32 = True
-
-    def truncated(x):
-        return (x.float().view(torch.int32) & ~0x1FFF).view(torch.float32)
-
     return lambda a, b: problem.epilogues((truncated(a) @ truncated(b).T).to(a.dtype))
 
 
@@ -67,6 +68,34 @@ class CausalAttention(Kernel):
 @CausalAttention.backend("fused")
 def fused(problem):
     return lambda *qkv: torch.nn.functional.scaled_dot_product_attention(*qkv, is_causal=True)
+
+
+@CausalAttention.backend("tf32")
+def tf32_attention(problem):
+    def call(q, k, v):
+        future = torch.ones(1024, 1024, dtype=torch.bool, device=q.device).triu(1)
+        scores = (truncated(q) @ truncated(k).mT / 8).masked_fill(future, -torch.inf)
+        weights = (scores - scores.amax(-1, keepdim=True)).exp()
+        return (truncated(weights) @ truncated(v) / weights.sum(-1, keepdim=True)).to(q.dtype)
+
+    return call
+
+
+@kernel(name="wide-reference")
+class WideReference(CausalAttention):
+    """The reference keeps its weights in float32, where a fused kernel rounds them."""
+
+    def reference(self, q, k, v):
+        return ((q.float() @ k.float().mT / 8).softmax(-1) @ v.float()).to(q.dtype)
+
+
+@WideReference.backend("rounds-twice")
+def rounds_twice(problem):
+    def call(q, k, v):
+        weights = (q.float() @ k.float().mT / 8).to(q.dtype).softmax(-1)
+        return (weights.float() @ v.float()).to(q.dtype)
+
+    return call
 
 
 @kernel(name="mixed-outputs")

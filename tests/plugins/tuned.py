@@ -1,5 +1,7 @@
 """Backends that an autotuner configures, and ones too large for any device."""
 
+import tilelang
+import tilelang.language as T
 import torch
 import triton
 import triton.language as tl
@@ -51,9 +53,6 @@ def build_too_large(problem):
 
 @Tuned.backend("tilelang")
 def build_tilelang(problem):
-    import tilelang
-    import tilelang.language as T
-
     @tilelang.autotune(configs=[{"threads": 64}, {"threads": 128}], warmup=1, rep=1)
     @tilelang.jit(out_idx=-1)
     def make(n, threads=32):
