@@ -68,6 +68,7 @@ class Point:
     source: Source
     command: str
     source_files: tuple[str, ...] = ()  # the code that `params` name
+    variants: tuple[str, ...] = ()  # the `params` that choose an implementation, as options do
     repeat: int = 0
     experiment: str | None = None
     case: str | None = None

@@ -5,17 +5,21 @@ Models stay in training mode and run without gradients, as KernelBench runs them
 """
 
 import copy
-import sys
-from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 from kernsweep import Kernel, Unsupported, kernel, source_file
+
+from ._files import Stateless, execute, member, seeded
+
+# Drawn from the inputs' own seed, weights would be a copy of the inputs.
+_WEIGHTS_SEED_OFFSET = 0x7F4A7C15
 
 
 @kernel(name="kernelbench", description="A KernelBench problem file, and a candidate for it.")
@@ -28,85 +32,72 @@ class KernelBench(Kernel):
             raise Unsupported("name a problem file, or a folder of them: kernel.problem=PATH")
 
     def inputs(self) -> tuple[Any, ...]:
-        _ = self._model  # Built now, so that `compile` does not trace its construction.
-        draw = self._defined("get_inputs")
+        draw = member(self.problem_file, "get_inputs")
         try:
             with self.device:  # Gigabytes take seconds to draw on the CPU, and as long to copy.
-                drawn = draw()
+                drawn = list(draw())
         except (RuntimeError, TypeError):
-            drawn = draw()  # It needs CPU tensors, say for NumPy or a generator of its own.
-        return tuple(tree_map_only(torch.Tensor, self._placed, list(drawn)))
+            drawn = list(draw())  # It needs CPU tensors, say for NumPy or a generator of its own.
+        inputs = tuple(tree_map_only(Tensor, self._placed, drawn))
+        if "mutates" not in vars(self) and not self.target:
+            self.mutates = self._changed_by_the_model(inputs)
+        return inputs
 
     def reference(self, *inputs: Any) -> Any:
-        model, dtype = self._model
-        # The runner asks for higher precision through a copy of this problem with a wider dtype.
-        widened = model if dtype is self.dtype else copy.deepcopy(model).to(self.dtype)
-        with torch.no_grad():
-            return widened(*inputs)
+        """Only the output is judged, so a candidate need not work in place where the model does."""
+        call, dtype = self.truth
+        if dtype is not self.dtype:  # The runner asks for higher precision through a wider dtype.
+            call = copy.deepcopy(call)
+            call.model.to(self.dtype)
+        return call(*(x.clone() if i in self.mutates else x for i, x in enumerate(inputs)))
 
-    def construct(self, cls: Callable[..., torch.nn.Module]) -> torch.nn.Module:
-        """A model whose weights come from the same seed as every other's of this problem."""
-        with torch.random.fork_rng(devices=[self.device] * (self.device.type == "cuda")):
-            torch.manual_seed(self._seed)
-            arguments = self._defined("get_init_inputs")()
-            torch.manual_seed(self._seed)
-            model = cls(*tree_map_only(torch.Tensor, self._placed, list(arguments)))
-        model = model.to(self.device)
-        return model if self.dtype is torch.float32 else model.to(self.dtype)
+    def _changed_by_the_model(self, inputs: tuple[Any, ...]) -> tuple[int, ...]:
+        """The format cannot declare `mutates`."""
+        copies = [x.clone() if isinstance(x, Tensor) else x for x in inputs]
+        versions = {i: x._version for i, x in enumerate(copies) if isinstance(x, Tensor)}
+        self.truth[0](*copies)
+        return tuple(i for i, version in versions.items() if copies[i]._version != version)
+
+    def load(self, file: Path | None, role: str) -> ModuleType:
+        if file is None:
+            raise Unsupported(f"name a {role} file: kernel.{role}=PATH")
+        with seeded(self._seed, self.device):
+            return execute(file, f"kernelbench_{role}")
+
+    def construct(self, file: ModuleType, name: str) -> Stateless:
+        """A model whose weights equal those of this problem's other models, and are its own."""
+        with seeded(self._seed, self.device):
+            arguments = list(member(self.problem_file, "get_init_inputs")())
+        arguments = tree_map_only(Tensor, lambda x: self._placed(x).clone(), arguments)
+        with seeded(self._seed + 1, self.device):
+            model = member(file, name)(*arguments).to(self.device)
+        model = model if self.dtype is torch.float32 else model.to(self.dtype)
+        return Stateless(model, self.device, self._seed + 2)
+
+    @cached_property
+    def problem_file(self) -> ModuleType:
+        return self.load(self.problem, "problem")
+
+    @cached_property
+    def truth(self) -> tuple[Stateless, torch.dtype]:
+        return self.construct(self.problem_file, "Model"), self.dtype
 
     @cached_property
     def _seed(self) -> int:
-        return torch.initial_seed()
+        return (torch.initial_seed() + _WEIGHTS_SEED_OFFSET) % 2**63
 
-    @cached_property
-    def _model(self) -> tuple[torch.nn.Module, torch.dtype]:
-        return self.construct(self._defined("Model")), self.dtype
-
-    @cached_property
-    def _module(self) -> ModuleType:
-        self.validate()
-        return _execute(Path(str(self.problem)), "kernelbench_problem")
-
-    def _defined(self, name: str) -> Any:
-        return _member(self._module, name)
-
-    def _placed(self, tensor: torch.Tensor) -> torch.Tensor:
+    def _placed(self, tensor: Tensor) -> Tensor:
         """float32 is the files' own dtype, so it changes nothing."""
         cast = tensor.is_floating_point() and self.dtype is not torch.float32
         return tensor.to(self.device, self.dtype if cast else tensor.dtype)
 
 
 @KernelBench.backend("torch")
-def build_torch(bench: KernelBench) -> Callable[..., Any]:
-    return _without_gradients(bench.construct(bench._defined("Model")))
+def build_torch(bench: KernelBench) -> Stateless:
+    return bench.construct(bench.problem_file, "Model")
 
 
 @KernelBench.backend("candidate")
-def build_candidate(bench: KernelBench) -> Callable[..., Any]:
-    if bench.candidate is None:
-        raise Unsupported("name a candidate file: kernel.candidate=PATH")
-    _ = bench._model  # The truth's model exists before any of the candidate's code has run.
-    module = _execute(bench.candidate, "kernelbench_candidate")
-    return _without_gradients(bench.construct(_member(module, "ModelNew")))
-
-
-def _execute(file: Path, name: str) -> ModuleType:
-    """By path, since these files' names start with a digit. Triton reads a kernel's file again."""
-    module = sys.modules[name] = ModuleType(name)
-    module.__file__ = str(file)
-    exec(compile(file.read_bytes(), file, "exec"), vars(module))
-    return module
-
-
-def _member(module: ModuleType, name: str) -> Any:
-    if not hasattr(module, name):
-        raise AttributeError(f"{module.__file__} defines no {name}")
-    return getattr(module, name)
-
-
-def _without_gradients(model: torch.nn.Module) -> Callable[..., Any]:
-    def call(*inputs: Any) -> Any:
-        with torch.no_grad():
-            return model(*inputs)
-
-    return call
+def build_candidate(bench: KernelBench) -> Stateless:
+    _ = bench.truth  # It exists before any of the candidate's code has run.
+    return bench.construct(bench.load(bench.candidate, "candidate"), "ModelNew")

@@ -1,15 +1,6 @@
 """How both sharded kernels size their tiles."""
 
-from dataclasses import dataclass
-
-
-@dataclass(frozen=True)
-class Tiles:
-    block_m: int
-    block_n: int
-    block_k: int
-    stages: int
-    warps: int
+from ..gemm._tiles import Tiles
 
 
 def choose_tiles(m: int, width: int, k: int, itemsize: int) -> Tiles:

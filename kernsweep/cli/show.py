@@ -1,12 +1,13 @@
 """Print a stored run."""
 
+import sys
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from kernsweep.cli.arguments import add_stored_run, output_dir
 from kernsweep.cli.printing import console, print_json, print_table
 from kernsweep.report.export import as_csv, as_markdown, pairs, winners
-from kernsweep.report.ranking import contests, speedups
+from kernsweep.report.ranking import conditions, contests, speedups, varying
 from kernsweep.report.table import print_comparison
 from kernsweep.report.text import duration
 from kernsweep.store.reader import rows_of
@@ -31,6 +32,8 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     rows = rows_of(find_run(output_dir(arguments), arguments.run))
     records = winners(rows) if arguments.best else rows
+    if not records:
+        print("The run has no point with a checked time.", file=sys.stderr)
     if arguments.format == "json":
         print_json(records)
     elif arguments.format == "csv":
@@ -39,7 +42,10 @@ def run(arguments: Namespace) -> int:
         print_comparison(rows, console())
     else:
         ratios = {i: ratio for contest in contests(rows) for i, ratio in speedups(contest).items()}
-        lines = [_line(r, r.get("speedup") or ratios.get(r.get("point_id", ""))) for r in records]
+        swept = varying([conditions(row) for row in rows])
+        lines = [
+            _line(r, r.get("speedup") or ratios.get(r.get("point_id", "")), swept) for r in records
+        ]
         if arguments.format == "markdown":
             print(as_markdown(_HEADINGS, lines), end="")
         else:
@@ -47,8 +53,10 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _line(record: dict[str, Any], speedup: float | None) -> list[str]:
-    how = (record["dtype"], record["timer"], record["cache"])
+def _line(record: dict[str, Any], speedup: float | None, swept: list[str]) -> list[str]:
+    tuned = {key: value for key, value in record["config"].items() if key in swept}
+    how = [record["dtype"], record["timer"], record["cache"], pairs(tuned)]
+    how += [f"seed={record['seed']}"] * ("seed" in swept)
     shape = (record["case"], pairs(record["dims"]), pairs(record["params"]), *how)
     return [
         record["kernel"],

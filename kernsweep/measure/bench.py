@@ -23,6 +23,8 @@ def compilers_for(point: Point) -> list[str]:
         return [language]
     if point.backend == "compile":
         return ["torch._dynamo", "torch._inductor.config"]
+    if point.device == "interpret" and point.backend != "torch":
+        return ["triton"]
     # Launches can be intercepted only in a library that is imported, whatever the backend's name.
     return ["triton", "tilelang"] if point.device.startswith("sm") else []
 

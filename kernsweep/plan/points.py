@@ -44,27 +44,30 @@ def points_of(
 
     # What a command for this point alone would get without saying so.
     plain = selector.select({"kernel": cls.name, "device": device, "timer": timer}).settings
-    named = named_files(cls, sections["kernel"], selector.catalog.project_dir)
-    sources = selector.sources(cls.name, tuple(named.values()))
-    unset = {field.enables for field in fields(cls).values() if field.name not in named}
+    owners = {field.name: field.enables for field in fields(cls).values() if field.enables}
     for backend in selection.backends:
-        if backend in unset and selection.name("backend") == "all":
+        # A file that one backend runs is no part of the others' points, which are measured once.
+        variants = tuple(name for name, owner in owners.items() if owner == backend)
+        params = {n: v for n, v in sections["kernel"].items() if n in variants or n not in owners}
+        if selection.name("backend") == "all" and not all(params[name] for name in variants):
             continue
+        named = named_files(cls, params, selector.catalog.project_dir)
         options = backends(cls)[backend].options
         point = Point(
             point_id="",
             kernel=cls.name,
             backend=backend,
             dims=sections["shape"],
-            params=sections["kernel"],
+            params=params,
+            variants=variants,
             options={name: values.plain(_value(f, settings)) for name, f in options.items()},
             dtype=values.plain(problem.dtype),
             device=device,
             timer=timer,
             profiler=selection.name("profiler"),
             config=config,
-            source=sources[backend],
-            source_files=tuple(sections["kernel"][name] for name in named),
+            source=selector.sources(cls.name, tuple(named.values()))[backend],
+            source_files=tuple(params[name] for name in named),
             command="",
             experiment=experiment,
             case=case,

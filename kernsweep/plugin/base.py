@@ -39,7 +39,7 @@ class Kernel:
     name: ClassVar[str]
     description: ClassVar[str] = ""
     dtypes: ClassVar[tuple[torch.dtype, ...]] = ()
-    mutates: ClassVar[tuple[int, ...]] = ()
+    mutates: tuple[int, ...] = ()
     rtol: float | None = None
     atol: float | None = None
 

@@ -43,8 +43,9 @@ class _SourceFile:
 def source_file(*, backend: str | None = None) -> Any:
     """Declare a parameter that names a file of code for the plugin to run: a Path, or None.
 
-    The file counts toward `source_hash`, and a folder sweeps its files. `backend` names a backend
-    that `backend=all` leaves out while no file is given.
+    The file counts toward `source_hash`, and a folder sweeps its files. `backend` names the one
+    backend that runs the file: its files compete with one another, and `backend=all` leaves it
+    out while no file is given.
     """
     return _SourceFile(backend)
 

@@ -25,9 +25,13 @@ class Noise:
 
 def noise_between(output: torch.Tensor, other: torch.Tensor, *, jittered: bool) -> Noise:
     """What to allow another implementation."""
-    if not output.is_floating_point() or output.shape != other.shape:
+    if not output.is_floating_point() or output.shape != other.shape or not output.numel():
         return Noise()
     ours, theirs, info = sample_of(output), sample_of(other), torch.finfo(output.dtype)
+    residue = (ours - theirs).nan_to_num(0.0, 0.0, 0.0).abs().max().item()
+    if not jittered and 100 * theirs.abs().max() < residue < info.eps**0.5:
+        # The terms cancel exactly, as in the mean of a norm, and only their rounding is left.
+        return Noise(8 * residue)
     usable = ours.isfinite() & theirs.isfinite() & (theirs.abs() >= info.tiny)
     if not usable.any():
         return Noise()

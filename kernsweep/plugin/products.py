@@ -30,7 +30,8 @@ class Products(TorchFunctionMode):
         super().__init__()
         self.count = 0
         self._jitter = jitter
-        self._seeds = itertools.count(1 << 40)
+        # Far from any seed of inputs in the low 32 bits, which are all that the CPU's reads.
+        self._seeds = itertools.count(0x5BD1E995)
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None

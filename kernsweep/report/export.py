@@ -11,7 +11,19 @@ from kernsweep.report.ranking import contests, ranked, speedups
 from kernsweep.report.text import printable
 from kernsweep.store.schema import Row
 
-_PROBLEM = ("kernel", "case", "dims", "params", "dtype", "device", "device_name", "timer", "cache")
+_PROBLEM = (
+    "kernel",
+    "case",
+    "dims",
+    "params",
+    "dtype",
+    "device",
+    "device_name",
+    "timer",
+    "cache",
+    "seed",
+    "config",
+)
 
 
 def winners(rows: Sequence[Row]) -> list[dict[str, Any]]:
@@ -28,7 +40,7 @@ def winners(rows: Sequence[Row]) -> list[dict[str, Any]]:
 
 
 def pairs(settings: Mapping[str, Any]) -> str:
-    return " ".join(f"{name}={value}" for name, value in settings.items())
+    return " ".join(f"{name}={value}" for name, value in settings.items() if value != "null")
 
 
 def as_csv(records: Sequence[Mapping[str, Any]]) -> str:

@@ -57,5 +57,6 @@ class SweepProgress:
         self._bar.advance(self._task)
         if not self._live or Status(row["status"]).failed:
             time = duration(row["median_us"]) if row["median_us"] else ""
-            words = (row["kernel"], row["backend"], row["shape_label"], row["status"], time)
+            shape = row["shape_label"] or ",".join(row["params"].values())
+            words = (row["kernel"], row["backend"], shape, row["status"], time)
             self.say(f"[{self._finished}/{self._total}] {' '.join(filter(None, words))}")

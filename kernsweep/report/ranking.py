@@ -9,6 +9,19 @@ from kernsweep.store.schema import Row
 _NOT_PART_OF_THE_PROBLEM = ("check.", "executor.")
 
 
+def tuning(row: Row) -> dict[str, str]:
+    """What tells a row from its backend's others on one problem."""
+    return {name: row["params"][name] for name in _variants(row)} | dict(row["options"])
+
+
+def problem_params(row: Row) -> dict[str, str]:
+    return {name: value for name, value in row["params"].items() if name not in _variants(row)}
+
+
+def _variants(row: Row) -> list[str]:
+    return [name for name in row["info"].get("variants", "").split(",") if name]
+
+
 def conditions(row: Row) -> dict[str, str]:
     """Everything about a row but its backend and options. Rows compare when these agree."""
     settings = {
@@ -16,12 +29,18 @@ def conditions(row: Row) -> dict[str, str]:
     }
     return {
         **{f"shape.{name}": str(size) for name, size in row["dims"].items()},
-        **{f"kernel.{name}": value for name, value in row["params"].items()},
+        **{f"kernel.{name}": value for name, value in problem_params(row).items()},
         **{name: row[name] for name in ("dtype", "device", "timer", "cache") if row[name]},
         **settings,
         "seed": str(row["seed"]),
         "profiler": row["profiler"],
     }
+
+
+def varying(facts: Sequence[dict[str, str]]) -> list[str]:
+    """The keys that tell these apart. One that some lack follows from another that varies."""
+    keys = dict.fromkeys(key for fact in facts for key in fact)
+    return [key for key in keys if len({fact[key] for fact in facts if key in fact}) > 1]
 
 
 def contests(rows: Iterable[Row]) -> list[list[Row]]:

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from kernsweep.records import Flag, Status
-from kernsweep.report.ranking import conditions, contests, ranked, speedups
+from kernsweep.report.ranking import conditions, contests, ranked, speedups, tuning, varying
 from kernsweep.report.text import duration, printable, significant
 from kernsweep.store.schema import Row
 
@@ -41,11 +41,11 @@ def print_comparison(rows: Sequence[Row], console: Console) -> None:
 def _kernel_report(rows: Sequence[Row], width: int) -> Iterator[Text | Table]:
     groups = contests(rows)
     facts = [conditions(group[0]) for group in groups]
-    varying = _varying(facts)
-    yield from _heading(rows, {k: v for k, v in facts[0].items() if k not in varying})
+    swept = varying(facts)
+    yield from _heading(rows, {k: v for k, v in facts[0].items() if k not in swept})
 
     backends = list(dict.fromkeys(row["backend"] for row in rows))
-    tuned = {b: _varying([r["options"] for r in rows if r["backend"] == b]) for b in backends}
+    tuned = {b: varying([tuning(r) for r in rows if r["backend"] == b]) for b in backends}
     marks = {flag: n for n, flag in enumerate(_flags_in(rows), 1)}
     per_table = max((width - _LABEL_WIDTH) // _CELL_WIDTH, 1)
     for start in range(0, len(backends), per_table):
@@ -56,7 +56,7 @@ def _kernel_report(rows: Sequence[Row], width: int) -> Iterator[Text | Table]:
             table.add_column(Text(backend), overflow="fold")
         for group, fact in zip(groups, facts, strict=True):
             cells = [_cell(group, backend, tuned[backend], marks) for backend in shown]
-            table.add_row(_label(group[0], fact, varying), *cells)
+            table.add_row(_label(group[0], fact, swept), *cells)
         yield table
 
     if any(row["status"] == Status.OK for row in rows):
@@ -71,12 +71,6 @@ def _kernel_report(rows: Sequence[Row], width: int) -> Iterator[Text | Table]:
     skips = Counter((r["backend"], r["message"]) for r in rows if r["status"] == Status.SKIPPED)
     for (backend, reason), count in skips.items():
         yield Text(printable(f"skipped {backend} ({count}): {reason}"), style="dim")
-
-
-def _varying(facts: Sequence[dict[str, str]]) -> list[str]:
-    """The keys that tell these apart. One that some lack follows from another that varies."""
-    keys = dict.fromkeys(key for fact in facts for key in fact)
-    return [key for key in keys if len({fact[key] for fact in facts if key in fact}) > 1]
 
 
 def _short(key: str) -> str:
@@ -94,9 +88,9 @@ def _heading(rows: Sequence[Row], constant: dict[str, str]) -> Iterator[Text]:
             yield Text(printable(description), style="italic")
 
 
-def _label(row: Row, fact: dict[str, str], varying: list[str]) -> Text:
+def _label(row: Row, fact: dict[str, str], swept: list[str]) -> Text:
     lines = [row["case"]] if row["case"] else []
-    lines += [f"{_short(key)}={fact[key]}" for key in varying if key in fact]
+    lines += [f"{_short(key)}={fact[key]}" for key in swept if key in fact]
     lines = lines or [f"{name}={size}" for name, size in row["dims"].items()]
     return Text(printable("\n".join(lines)) or "-")
 
@@ -109,7 +103,7 @@ def _cell(group: Sequence[Row], backend: str, tuned: list[str], marks: dict[Flag
     order, ratios = ranked(group), speedups(group)
     lines = []
     for row in (row for row in group if row["backend"] == backend):
-        lines += [Text(printable(f"{name}={row['options'][name]}"), style="dim") for name in tuned]
+        lines += [Text(printable(f"{name}={tuning(row)[name]}"), style="dim") for name in tuned]
         if row["status"] != Status.OK:
             lines.append(Text(row["status"], style="red" if Status(row["status"]).failed else ""))
             continue

@@ -8,7 +8,7 @@ from torch import nn
 class Model(nn.Module):
     def __init__(self, width):
         super().__init__()
-        self.table, self.linear = nn.Embedding(50, width), nn.Linear(width, 8)
+        self.table, self.linear = nn.Embedding(50, width), nn.LazyLinear(8)
 
     def forward(self, x, rows, factor):
         return self.linear(x + self.table(rows)).relu() * factor
@@ -51,7 +51,7 @@ def test_folders_pair_by_name_and_models_share_their_weights(project, device):
     assert [row["status"] for row in ran.json if row["backend"] == "torch"] == ["ok"] * 4
     assert "defines no ModelNew" in ran.json[5]["message"]
     assert "4_Alone.py is in only one" in ran.err
-    assert len({row["source_hash"] for row in ran.json}) == 4
+    assert len({row["source_hash"] for row in ran.json if row["backend"] == "candidate"}) == 3
 
     project.write("mine/2_Wrong.py", RIGHT)
     assert "has changed" in project.call("resume").err
@@ -113,3 +113,58 @@ def test_inputs_of_several_gigabytes_are_checked(project):
     right, wrong = rows.values()
     assert (right["status"], "unchecked" in right["flags"]) == ("ok", False)
     assert "1 of 1,610,612,736 elements" in wrong["message"]
+
+
+AWKWARD = """
+import numpy, torch
+from _sibling import WIDTH
+
+OFFSET = torch.randn(WIDTH)
+WEIGHT = torch.ones(WIDTH)
+
+class Model(torch.nn.Module):
+    def __init__(self, weight):
+        super().__init__()
+        self.weight, self.layer = torch.nn.Parameter(weight), torch.nn.Linear(WIDTH, WIDTH)
+        self.state = torch.tensor(numpy.random.rand(WIDTH), dtype=torch.float32)
+
+    def forward(self, x):
+        self.state = self.layer(x.relu_() + self.state) * self.weight + OFFSET
+        return self.state, torch.nn.functional.layer_norm(x, (WIDTH,)).mean(1)
+
+get_inputs = lambda: [torch.randn(8, WIDTH)]
+get_init_inputs = lambda: [WEIGHT]
+"""
+
+
+def test_candidates_compete_on_a_model_with_state_that_works_in_place(project):
+    same = AWKWARD.replace("class Model", "class ModelNew")
+    candidates = {
+        "copy": same,
+        "out-of-place": same.replace("x.relu_()", "(x := x.relu())").replace(
+            ".mean(1)", ".flip(1).sum(1) / WIDTH"
+        ),
+        "no-bias": same.replace("+ OFFSET", "+ OFFSET - self.layer.bias"),
+        "zeroes": same.replace("Parameter(weight)", "Parameter(weight.zero_())"),
+    }
+    project.write("awkward.py", AWKWARD)
+    for folder in (".", "tries"):
+        project.write(f"{folder}/_sibling.py", "WIDTH = 2048")
+    for name, source in candidates.items():
+        project.write(f"tries/{name}.py", source)
+    overrides = (
+        "kernel.problem=awkward.py",
+        "kernel.candidate=tries",
+        "device=cpu",
+        "timer.iters=2",
+    )
+    rows = project.run("kernel=kernelbench", *overrides, "--json").json
+    assert {row["params"].get("candidate"): row["status"] for row in rows} == {
+        None: "ok",
+        "tries/copy.py": "ok",
+        "tries/out-of-place.py": "ok",
+        "tries/no-bias.py": "incorrect",
+        "tries/zeroes.py": "incorrect",
+    }
+    assert len(rows) == 5
+    assert len(project.call("show", "--best", "--json").json) == 1
