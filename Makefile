@@ -15,9 +15,10 @@ demo: install
 	$(BIN)/python -m kernsweep kernel=topk shape.seq_len=4096,16384 -m
 
 # GPU tests run alone: a neighbour on the device would change their readings.
+# The others run side by side, where torch's threads would only fight over the cores.
 test: install
-	$(BIN)/python -m pytest -m 'not gpu' --numprocesses auto --maxprocesses 8 --dist loadfile
 	$(BIN)/python -m pytest -m gpu
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -m 'not gpu' -n auto --maxprocesses 8 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .
