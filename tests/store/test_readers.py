@@ -2,9 +2,6 @@ import contextlib
 import shutil
 import subprocess
 
-import duckdb
-import pandas
-import polars
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -85,6 +82,11 @@ def outputs(swept, tmp_path):
 
 
 def test_four_readers_open_several_runs_of_different_kernels(outputs):
+    # Imported here, so that the GPU tests can be collected on a host that lacks them.
+    import duckdb
+    import pandas
+    import polars
+
     results = outputs / "results"
     frame = pandas.read_parquet(results)
     assert len(frame) == len(polars.read_parquet(results)) == len(pq.read_table(results)) == 7
