@@ -23,4 +23,4 @@ def expanded(path: str | os.PathLike[str]) -> Path:
 
 
 def cache_dir() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "kernsweep"
+    return expanded(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "kernsweep"

@@ -77,6 +77,11 @@ class Point:
     skip_reason: str | None = None
 
     @property
+    def key(self) -> tuple[str, int]:
+        """A run holds one row for each key."""
+        return self.point_id, self.repeat
+
+    @property
     def shape_label(self) -> str:
         return ",".join(f"{name}={size}" for name, size in self.dims.items())
 

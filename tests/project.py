@@ -125,6 +125,12 @@ def finish(process, stdin=None):
     return Ran(process.returncode, out, err)
 
 
+def failures(rows, status):
+    """The command and the message of each row that has another status."""
+    assert rows
+    return [(r["info"]["command"], r["message"]) for r in rows if r["status"] != status]
+
+
 def wait_until(condition, timeout_s=120):
     deadline = time.monotonic() + timeout_s
     while not condition():

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 import kernsweep
 from kernsweep.errors import StoreError, UsageError, suggest
-from kernsweep.report.text import printable
+from kernsweep.report.text import say
 
 COMMANDS = {
     "list": "list the kernels, with their indices",
@@ -44,10 +44,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
         return code
     except (UsageError, StoreError) as error:
-        print(f"error: {printable(str(error))}", file=sys.stderr)
+        say(f"error: {error}")
         return 2
     except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
+        say("Interrupted.")
         return 130
     except BrokenPipeError:  # `kernsweep plan ... | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,16 +1,13 @@
 """Opens the device that `probe` and `selftest` examine."""
 
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from kernsweep.report.text import say
+
 if TYPE_CHECKING:
     from kernsweep.measure.bench import Bench
-
-
-def say(message: str) -> None:
-    print(message, file=sys.stderr)
 
 
 @contextmanager

@@ -1,12 +1,11 @@
 """List the kernels. Exits 2 if a file in kernels/ fails to import, or registers nothing."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 
 from kernsweep.cli.arguments import add_json
 from kernsweep.cli.printing import print_json, print_table
 from kernsweep.errors import UsageError
-from kernsweep.report.text import printable
+from kernsweep.report.text import say
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -34,7 +33,7 @@ def run(arguments: Namespace) -> int:
         rows = ([" ".join(v) if isinstance(v, list) else v for v in e.values()] for e in entries)
         print_table(["#", "name", "description", "backends", "dims"], rows)
     for notice in catalog.hiding.values():
-        print(printable(notice), file=sys.stderr)
+        say(notice)
     if catalog.problems:
         raise UsageError("\nerror: ".join(problem.message for problem in catalog.problems))
     return 0

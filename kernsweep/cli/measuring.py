@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from kernsweep.execute.fork_server import ForkServers
 from kernsweep.records import Status
-from kernsweep.report.text import printable
+from kernsweep.report.text import printable, say
 
 if TYPE_CHECKING:
     from kernsweep.runner.running import Finished
@@ -25,8 +25,8 @@ def measure_and_report(work: Callable[[ForkServers], "Finished | None"], as_json
                 finished = work(servers)
         except (Interrupted, Stalled) as stop:
             cause = f"error: {stop}" if isinstance(stop, Stalled) else "Interrupted"
-            _say(f"{cause}. The finished points are stored. To measure the rest:")
-            _say(f"  {stop.run.command('resume')}")
+            say(f"{cause}. The finished points are stored. To measure the rest:")
+            say(f"  {stop.run.command('resume')}")
             return 1 if isinstance(stop, Stalled) else 130
     return _report(finished, as_json)
 
@@ -39,7 +39,7 @@ def _report(finished: "Finished | None", as_json: bool) -> int:
     if as_json:
         print_json(finished.rows if finished else [])
     if finished is None:
-        _say("No point of that run has failed.")
+        say("No point of that run has failed.")
         return 0
     counts = Counter(Status(row["status"]) for row in finished.rows)
     failed = any(status.failed for status in counts)
@@ -53,11 +53,7 @@ def _report(finished: "Finished | None", as_json: bool) -> int:
 
     misses = list(unmet(finished.plan.expectations, finished.rows))
     for miss in misses:
-        _say(f"expectation failed: {miss}")
+        say(f"expectation failed: {miss}")
     if all_skipped := set(counts) == {Status.SKIPPED}:
-        _say("Every point was skipped.")
+        say("Every point was skipped.")
     return int(failed or bool(misses) or all_skipped)
-
-
-def _say(message: str) -> None:
-    print(printable(message), file=sys.stderr)

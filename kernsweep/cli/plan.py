@@ -1,6 +1,5 @@
 """Validate a grid and print its points. Nothing runs, and nothing is written."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 from dataclasses import fields
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from kernsweep.cli.arguments import add_grid, add_json
 from kernsweep.cli.printing import print_json
 from kernsweep.records import Point
-from kernsweep.report.text import printable
+from kernsweep.report.text import printable, say
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -21,7 +20,7 @@ def run(arguments: Namespace) -> int:
 
     plan = make_plan(arguments.overrides, config_dirs=arguments.config_dir)
     for notice in plan.notices:
-        print(printable(notice), file=sys.stderr)
+        say(notice)
     if arguments.json:
         print_json(map(_entry, plan.points))
         return 0

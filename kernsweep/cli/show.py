@@ -1,15 +1,14 @@
 """Print a stored run."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from kernsweep.cli.arguments import add_stored_run, output_dir
 from kernsweep.cli.printing import console, print_json, print_table
 from kernsweep.report.export import as_csv, as_markdown, pairs, winners
-from kernsweep.report.ranking import conditions, contests, speedups, varying
+from kernsweep.report.ranking import all_speedups, conditions, varying
 from kernsweep.report.table import print_comparison
-from kernsweep.report.text import duration
+from kernsweep.report.text import duration, say
 from kernsweep.store.reader import rows_of
 from kernsweep.store.runs import find_run
 
@@ -33,7 +32,7 @@ def run(arguments: Namespace) -> int:
     rows = rows_of(find_run(output_dir(arguments), arguments.run))
     records = winners(rows) if arguments.best else rows
     if not records:
-        print("The run has no point with a checked time.", file=sys.stderr)
+        say("The run has no point with a checked time.")
     if arguments.format == "json":
         print_json(records)
     elif arguments.format == "csv":
@@ -41,7 +40,7 @@ def run(arguments: Namespace) -> int:
     elif arguments.format == "table" and not arguments.best:
         print_comparison(rows, console())
     else:
-        ratios = {i: ratio for contest in contests(rows) for i, ratio in speedups(contest).items()}
+        ratios = all_speedups(rows)
         swept = varying([conditions(row) for row in rows])
         lines = [
             _line(r, r.get("speedup") or ratios.get(r.get("point_id", "")), swept) for r in records

@@ -54,9 +54,7 @@ class Grid:
             if value.data is not DELETED:
                 self.base[key] = value
             elif key != "max_points":
-                self.base = {
-                    k: v for k, v in self.base.items() if not f"{k}.".startswith(f"{key}.")
-                }
+                self.base = _dropping(key, self.base)
 
     def check(self) -> list[Selection]:
         """Refuse a grid that is too large, or that names what nothing in it declares."""
@@ -126,8 +124,7 @@ class Grid:
         """`~key` drops what files say of a key, which leaves its default."""
         if key in self._selector.tree.groups:
             return settings
-        kept = {k: v for k, v in settings.items() if not f"{k}.".startswith(f"{key}.")}
-        return self._selector.shipped_root | selection.builtin | kept
+        return self._selector.shipped_root | selection.builtin | _dropping(key, settings)
 
     def _check_backends(self, selections: list[Selection]) -> None:
         globbed = {
@@ -187,6 +184,11 @@ class Grid:
             return case_name(choice) or {key: value.data for key, value in choice.items()}
 
         return {a.name: [shown(a, c) for c in a.choices] for a in self.axes if a.size > 1}
+
+
+def _dropping(key: str, settings: Settings) -> Settings:
+    """The settings less this key, and less all that lies under it."""
+    return {k: v for k, v in settings.items() if not f"{k}.".startswith(f"{key}.")}
 
 
 def _merged(combination: Sequence[Settings]) -> Settings:

@@ -21,6 +21,7 @@ from kernsweep.plan.settings import (
     READERS,
     Settings,
     Value,
+    located,
     nest,
     read,
 )
@@ -142,8 +143,8 @@ def _agree(whole_run: dict[str, Any], selection: Selection, settings: Settings) 
 
 def _check_baseline(settings: Settings, names: set[str]) -> None:
     if (baseline := read("baseline", settings["baseline"])) not in names:
-        where = f"{settings['baseline'].origin}: " if settings["baseline"].origin else ""
-        raise UsageError(f"{where}baseline '{baseline}' is no backend. {suggest(baseline, names)}")
+        with located(settings["baseline"].origin):
+            raise UsageError(f"baseline '{baseline}' is no backend. {suggest(baseline, names)}")
 
 
 def _notices(selector: Selector) -> tuple[str, ...]:

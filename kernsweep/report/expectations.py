@@ -3,16 +3,16 @@
 from collections.abc import Iterator, Sequence
 
 from kernsweep.records import Expectation
-from kernsweep.report.ranking import contests, ranked, speedups
+from kernsweep.report.ranking import all_speedups, ranked
 from kernsweep.report.text import duration
 from kernsweep.store.schema import Row
 
 
 def unmet(expectations: Sequence[Expectation], rows: Sequence[Row]) -> Iterator[str]:
     """A line for each point that misses an expectation. One with no time misses any on time."""
-    groups = contests(rows) if expectations else []
-    ratios = {point_id: ratio for group in groups for point_id, ratio in speedups(group).items()}
-    timed = {row["point_id"] for group in groups for row in ranked(group)}
+    if not expectations:
+        return
+    ratios, timed = all_speedups(rows), {row["point_id"] for row in ranked(rows)}
     for expectation in expectations:
         wanted = set(expectation.point_ids)
         for row in (row for row in rows if row["point_id"] in wanted):

@@ -58,6 +58,11 @@ def ranked(contest: Sequence[Row]) -> list[Row]:
     return sorted(timed, key=lambda row: row["median_us"])
 
 
+def all_speedups(rows: Iterable[Row]) -> dict[str, float]:
+    """`speedups`, over every contest among these rows."""
+    return {i: ratio for contest in contests(rows) for i, ratio in speedups(contest).items()}
+
+
 def speedups(contest: Sequence[Row]) -> dict[str, float]:
     """By point id, the baseline's best time over each ranked row's."""
     order = ranked(contest)

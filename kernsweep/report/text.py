@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -9,6 +10,11 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u
 def printable(text: str) -> str:
     """Spell out control characters, so that a message cannot drive the terminal."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def say(message: str) -> None:
+    """Tell the user something on stderr, which keeps stdout for tables and JSON."""
+    print(printable(message), file=sys.stderr)
 
 
 def significant(value: float) -> str:

@@ -46,7 +46,7 @@ def rerun(run: RunFolder, servers: ForkServers, *, only_failed: bool) -> Finishe
     points = list(stored.points)
     if only_failed:
         failures = {key for key, row in read_journal(run.journal).items() if _failed(row)}
-        points = [point for point in points if (point.point_id, point.repeat) in failures]
+        points = [point for point in points if point.key in failures]
     if not points:
         return None
     plan = replan(stored, points, _project_dir(stored))

@@ -1,6 +1,5 @@
 """Measures the points of a run that its journal still lacks."""
 
-import sys
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass
@@ -12,7 +11,7 @@ from kernsweep.execute.fork_server import ForkServers
 from kernsweep.measure.machine import describe_machine
 from kernsweep.records import Plan, Point
 from kernsweep.report.progress import SweepProgress
-from kernsweep.report.text import printable
+from kernsweep.report.text import say
 from kernsweep.store.recorder import Recorder
 from kernsweep.store.runs import RunFolder, create_run
 from kernsweep.store.schema import Row
@@ -51,7 +50,7 @@ def start(plan: Plan, servers: ForkServers) -> Finished:
     executor_named(plan.executor).require(plan.points)
     machines = machines_of(plan.points)
     for notice in plan.notices:
-        print(printable(notice), file=sys.stderr)
+        say(notice)
     return complete(create_run(plan, machines), plan, servers, again=lambda row: False)
 
 
@@ -62,16 +61,14 @@ def complete(
     executor = executor_named(plan.executor)
     if executor.IN_PROCESS:
         servers.close()
-    keys = [(point.point_id, point.repeat) for point in plan.points]
+    total = len(plan.points)
     begun = False
     try:
         with Recorder(run) as recorder:
             rows, begun = recorder.rows, True
-            left = [
-                p for p, k in zip(plan.points, keys, strict=True) if k not in rows or again(rows[k])
-            ]
+            left = [p for p in plan.points if p.key not in rows or again(rows[p.key])]
             # A live bar would draw over a debugger's prompt.
-            progress = SweepProgress(len(keys), len(keys) - len(left), live=not executor.IN_PROCESS)
+            progress = SweepProgress(total, total - len(left), live=not executor.IN_PROCESS)
             site = Site(
                 plan.executor_settings, run.path / "logs", servers, progress.started, progress.say
             )
@@ -85,4 +82,4 @@ def complete(
         if begun:
             raise Stalled(run, error) from None
         raise
-    return Finished(run, plan, [rows[key] for key in keys])
+    return Finished(run, plan, [rows[point.key] for point in plan.points])

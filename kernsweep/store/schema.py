@@ -118,7 +118,7 @@ def row_of(result: Result, run_id: str, git_commit: str | None) -> Row:
 
 
 def key_of(row: Mapping[str, Any]) -> tuple[str, int]:
-    """A run holds one row for each key."""
+    """The `Point.key` of a row."""
     return row["point_id"], row["repeat"]
 
 

@@ -1,5 +1,6 @@
 import pytest
 import yaml
+from project import failures
 
 import kernsweep
 
@@ -44,10 +45,6 @@ def sweep(project, cases, *overrides, **settings):
     rows = project.run("experiment=all", *overrides, "--json").json
     assert len(rows) == len(cases) * len(settings["backend"])
     return rows
-
-
-def failures(rows, status):
-    return [(r["info"]["command"], r["message"]) for r in rows if r["status"] != status]
 
 
 @pytest.mark.parametrize("name", LIBRARY)

@@ -1,14 +1,10 @@
 import pytest
 import torch
+from project import failures
 
 import kernsweep
 
 DATA = "kernel.data=normal,uniform,clustered,ties,sorted"
-
-
-def failures(rows, status):
-    assert rows
-    return [(r["info"]["command"], r["message"]) for r in rows if r["status"] != status]
 
 
 def test_the_reference_ranks_nan_highest_and_pads_a_short_range():
