@@ -34,10 +34,10 @@ class Grid:
         self.experiment = Experiment(self.base, selector.tree)
 
         overridden = {axis.name for axis in typed}
-        for axis in self.experiment.axes:
+        inherited = [axis for axis in self.experiment.axes if axis.name not in overridden]
+        for axis in inherited:
             if axis.name == "max_points":
                 self._amend(axis)
-        inherited = [axis for axis in self.experiment.axes if axis.name not in overridden]
         # Run on fewer kernels or backends, an experiment has values that none of them declares.
         self._narrowed = bool(overridden & {"kernel", "backend"})
         if self._narrowed:

@@ -252,3 +252,9 @@ def test_an_exclusion_that_matches_nothing_is_pointed_out(project):
     assert (
         "it.yaml:11: this exclusion matches no point" in project.call("plan", "experiment=it").err
     )
+
+
+def test_a_typed_max_points_beats_the_one_in_a_sweep(project):
+    content = CLEAN.replace("sweep:", "sweep:\n  max_points: 2")
+    assert len(planned(project, content, "max_points=50")) == 7
+    assert "max_points=2" in refused(project, content)
