@@ -74,8 +74,7 @@ def gpu_left_to_the_commands():
 
 @pytest.fixture(scope="session", autouse=True)
 def warm_start(private_cache):
-    # With a GPU every command starts cold, since CUDA does not survive a fork.
-    if torch.cuda.is_available() or sys.platform != "linux":
+    if sys.platform != "linux":
         yield None
         return
     with closing(WarmStart(lambda: environment({}))) as Project.warm_start:

@@ -36,7 +36,7 @@ class Ran:
 
 
 class Project:
-    warm_start = None  # conftest.py sets it, where there is no GPU
+    warm_start = None  # conftest.py sets it, on Linux
 
     def __init__(self, path):
         self.path = path

@@ -21,8 +21,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 MARK = "KERNSWEEP_TEST"
-# These mean nothing to the server's imports on a machine without a GPU, or the fork applies them
-# itself. Any other variable might mean something.
+# These mean nothing to the server's imports, which leave CUDA unstarted, or the fork applies them
+# itself. Any other variable might mean something. A test of a real GPU's allocator starts cold,
+# since torch chooses the backend as it is imported.
 READ_LATE = re.compile(
     r"(GIT|KERNSWEEP|SIMULATED|SLURM|TILELANG|TL|TORCHINDUCTOR|TRITON|TVM|XDG)_\w+"
     r"|COLUMNS|CUDA_VISIBLE_DEVICES|OPENBLAS_NUM_THREADS|PATH|PYTEST_CURRENT_TEST|TERM|TMPDIR"

@@ -76,7 +76,7 @@ class TestOnAGpu:
     def test_a_sweep_passes_only_the_honest_kernel(self, project, setting):
         grid = ("backend=honest,unwritten,writes_once", "timer=events,graph", "-m", "--json")
         env = {"PYTORCH_CUDA_ALLOC_CONF": setting}
-        rows = project.add_plugins("allocating").run(*KERNEL, *grid, env=env).json
+        rows = project.add_plugins("allocating").run(*KERNEL, *grid, env=env, warm=False).json
         assert len(rows) == 6
         for row in rows:
             wanted = "ok" if row["backend"] == "honest" else "incorrect"
@@ -87,7 +87,7 @@ class TestOnAGpu:
     def test_debug_finds_poison_in_what_was_left_unwritten(self, project, setting):
         command = ("debug", *KERNEL, "backend=unwritten", "--json")
         env = {"PYTORCH_CUDA_ALLOC_CONF": setting}
-        [found] = project.add_plugins("allocating").run(*command, env=env).json
+        [found] = project.add_plugins("allocating").run(*command, env=env, warm=False).json
         assert found["status"] == "incorrect", found["message"]
         assert found["mismatches"][0]["unwritten"] == 16
 
