@@ -15,7 +15,7 @@ import sys
 import tempfile
 import time
 import traceback
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import chdir
@@ -44,19 +44,13 @@ def verdict(label: str, figure: str, target: str, met: bool) -> bool:
     return met
 
 
-def pairs_in_one_process(device: str) -> dict[str, Any]:
-    """A sum of about 5 µs against itself, and two calls of 5 µs of which one waits 3% longer."""
-    x, y = torch.randn(2, 1 << 20 if device == "cuda" else 1 << 12, device=device).unbind()
-    x, y, few = x.clone(), y.clone(), torch.randn(256, device=device)
-    same = {"first": lambda x, y: x + y, "second": lambda x, y: x + y}
-    kernsweep.bench(same, x, y, reference=torch.add)
-    started = time.perf_counter()
-    itself = kernsweep.bench(same, x, y, reference=torch.add)
-    seconds = time.perf_counter() - started
+def three_percent_apart(then: Callable[..., Any], device: str) -> Any:
+    """Two calls of 5 µs, of which one waits 3% longer. Each waits, and returns `then(x)`."""
+    few = torch.randn(256, device=device)
 
     def waiting(ticks: float) -> Callable[..., Any]:
         wait = partial(spin, int(ticks)) if device == "cuda" else partial(busy_wait, ticks / 2000)
-        return lambda x: (wait(), -x)[1]
+        return lambda x: (wait(), then(x))[1]
 
     short_us, long_us = (
         1e3 * kernsweep.do_bench(partial(waiting(ticks), few), return_mode="median")
@@ -65,36 +59,49 @@ def pairs_in_one_process(device: str) -> dict[str, Any]:
     ticks_per_us = 200_000 / (long_us - short_us)
     ticks = 1000 + max(5 - short_us, 0) * ticks_per_us
     longer = ticks + 0.03 * max(short_us, 5) * ticks_per_us
-    apart = kernsweep.bench(
-        {"first": waiting(ticks), "second": waiting(longer)}, few, reference=torch.neg
+    return kernsweep.bench(
+        {"first": waiting(ticks), "second": waiting(longer)}, few, reference=then
     )
-    return {
-        "seconds": seconds,
-        "itself": itself.speedup("first", over="second"),
-        "apart": apart.speedup("first", over="second"),
-        "us": [results["first"].median_us for results in (itself, apart)],
-        "rounds": [len(getattr(r["first"].timing, "samples_us", ())) for r in (itself, apart)],
+
+
+def pairs_in_one_process(device: str) -> tuple[float, dict[str, tuple[float, Any]]]:
+    """The seconds of a second `bench` of two equal sums, and each pair's time and ratio."""
+    x, y = torch.randn(2, 1 << 20 if device == "cuda" else 1 << 12, device=device).unbind()
+    x, y = x.clone(), y.clone()
+    same = {"first": lambda x, y: x + y, "second": lambda x, y: x + y}
+    kernsweep.bench(same, x, y, reference=torch.add)
+    started = time.perf_counter()
+    pairs = {"itself": kernsweep.bench(same, x, y, reference=torch.add)}
+    seconds = time.perf_counter() - started
+    pairs["one kernel"] = three_percent_apart(lambda x: x, device)
+    pairs["two kernels"] = three_percent_apart(torch.neg, device)
+    return seconds, {
+        name: (results["first"].median_us or 0.0, results.speedup("first", over="second"))
+        for name, results in pairs.items()
     }
 
 
 def bench(device: str) -> list[bool]:
-    runs = []
+    seconds, ratios = [], defaultdict(list)
     for _ in range(PROCESSES):
-        runs.append(run := in_fresh_process(pairs_in_one_process, device))
-        cells = [
-            f"{name} {us:.2f} µs, {rounds} rounds, {run[name].low:.4f} to {run[name].high:.4f}"
-            for name, us, rounds in zip(("itself", "apart"), run["us"], run["rounds"], strict=True)
-        ]
-        print(f"{run['seconds']:.3f} s; {'; '.join(cells)}", flush=True)
-    seconds = [run["seconds"] for run in runs]
-    told, false = sum(r["apart"].low > 1 for r in runs), sum(r["itself"].differs for r in runs)
-    size = statistics.fmean(run["apart"].value - 1 for run in runs)
+        spent_s, pairs = in_fresh_process(pairs_in_one_process, device)
+        seconds.append(spent_s)
+        cells = [f"{spent_s:.3f} s"]
+        for name, (time_us, ratio) in pairs.items():
+            ratios[name].append(ratio)
+            cells.append(f"{name} {time_us:.2f} µs, {ratio.low:.4f} to {ratio.high:.4f}")
+        print("; ".join(cells), flush=True)
     spent = f"median {statistics.median(seconds):.3f} s, longest {max(seconds):.3f} s"
-    return [
+    false = sum(ratio.differs for ratio in ratios.pop("itself"))
+    verdicts = [
         verdict("two functions and a reference", spent, "under 0.5 s", max(seconds) < 0.5),
-        verdict(f"3% told (read as {size:.1%})", f"{told} of {PROCESSES}", "18", told >= 18),
         verdict("told from itself", f"{false} of {PROCESSES}", "at most 1", false <= 1),
     ]
+    for name, own in ratios.items():
+        told, size = sum(r.low > 1 for r in own), statistics.fmean(r.value - 1 for r in own)
+        label = f"3% told, {name} (read as {size:.1%})"
+        verdicts.append(verdict(label, f"{told} of {PROCESSES}", "18", told >= 18))
+    return verdicts
 
 
 def errors_in_one_process() -> dict[str, Any]:

@@ -28,7 +28,7 @@ from kernsweep.inprocess.task import (
 from kernsweep.records import Pass
 from kernsweep.timing.timer import Timer
 
-# For each function. That is about 200 samples of a small kernel, in which 3% show.
+# For each function. That is about 350 samples of a small kernel, in which 3% show.
 _GPU_TIME_S = 0.09
 _NOT_FOR_TURNS = ("timer.inner", "timer.retries")
 _OWN_KEYWORDS = ("reference", "inputs", "backward", "check", "mutates", "rtol", "atol", "calls")

@@ -72,6 +72,7 @@ class _Entry:
         self.is_compiled = False
         self.peak_memory_bytes: int | None = None
         self.reading: Reading | None = None
+        self.rounds_us: tuple[float, ...] = ()
         self.failure: BenchResult | None = None
 
 
@@ -201,6 +202,7 @@ class Contest:
                 entry.failure = BenchResult(status=Status.ERROR, message=_CHANGED_WHILE_TIMED)
         for entry in self._standing():
             entry.reading = with_device_state(pairing.readings[entry], before, after)
+            entry.rounds_us = pairing.rounds_us[entry]
             with self._attempt(entry):
                 entry.checker.subject.use(homes[entry])
                 entry.checker.judge.require_inputs_intact()
@@ -236,6 +238,7 @@ class Contest:
             status=Status.OK,
             flags=reading.flags + checked.flags,
             timing=reading.timing,
+            rounds_us=entry.rounds_us,
             median_us=reading.timing.median_us,
             host_us=reading.metrics["host_us"],
         )

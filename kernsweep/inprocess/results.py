@@ -24,6 +24,7 @@ class BenchResult:
     traceback: str | None = field(default=None, repr=False)  # of what the function raised
     flags: tuple[Flag, ...] = ()
     timing: Timing | None = field(default=None, repr=False)
+    rounds_us: tuple[float, ...] = field(default=(), repr=False)  # its time in each round
     median_us: float | None = None
     host_us: float | None = None
     speedup: float | None = None  # over the baseline
@@ -54,12 +55,12 @@ class BenchResults(Mapping[Any, BenchResult]):
 
     def speedup(self, name: Any, over: Any) -> Ratio:
         """How many times as fast one function is as another, with a 99% interval."""
-        return paired_ratio(self._samples_us(over), self._samples_us(name))
+        return paired_ratio(self._rounds_us(over), self._rounds_us(name))
 
-    def _samples_us(self, name: Any) -> tuple[float, ...]:
-        if (timing := self[name].timing) is None:
+    def _rounds_us(self, name: Any) -> tuple[float, ...]:
+        if self[name].timing is None:
             raise UsageError(f"{name!r} has no time: its status is {self[name].status}")
-        return timing.samples_us
+        return self[name].rounds_us
 
     def __repr__(self) -> str:
         notes = map(printable, self._notes())

@@ -111,6 +111,7 @@ class Sampling:
     take: Callable[[int], list[float]]  # one sample or more, in µs, up to the number given
     floor_us: float  # no interval need be narrower
     read: Callable[[list[float], list[Flag]], Reading]  # of all samples, with the stop rule's flags
+    period: int = 1  # Any run of this many samples holds the same share of late launches.
 
 
 @dataclass(frozen=True)

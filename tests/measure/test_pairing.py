@@ -4,6 +4,7 @@ import itertools
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import numpy
 import pytest
@@ -24,13 +25,14 @@ class ToldTimer(Timer):
     """Each call returns its own time."""
 
     max_time_s: float = 60
+    period: int = 1
 
     @contextmanager
     def sampling(self, workload, device):
         def read(samples_us, flags):
             return Reading(summarise(samples_us, 0, 0.01)[0], tuple(flags), {})
 
-        yield Sampling(lambda at_most: [workload.call()], 0.01, read)
+        yield Sampling(lambda at_most: [workload.call()], 0.01, read, self.period)
 
 
 def gpu_like(draw, time_us, rounds):
@@ -52,6 +54,38 @@ def test_three_percent_show_through_a_drift_that_both_share():
     ratios = [paired_ratio(*pair) for pair in pairs]
     assert sum(ratio.low > 1 for ratio in ratios) >= 180
     assert sum(ratio.low < 1.0295 < ratio.high for ratio in ratios) >= 196
+
+
+def behind_the_gate(times_us):
+    """Calls of two launches on one stream, of which every fourth starts 1 µs late."""
+    launches, spacers = itertools.count(), itertools.cycle(range(4))
+    draw = numpy.random.default_rng(0)
+
+    def sample(time_us):
+        for _ in range(3 + next(spacers)):
+            next(launches)
+        return draw.normal(time_us, 0.1) + sum(next(launches) % 4 == 0 for _ in range(2))
+
+    return {time_us: Workload(partial(sample, time_us)) for time_us in times_us}
+
+
+def test_turns_of_a_whole_period_keep_late_launches_out_of_the_interval():
+    def ratio(period):
+        timer = ToldTimer(iters=320, period=period)
+        return time_in_turn(behind_the_gate([4.5, 4.65]), timer, CPU).speedup(4.5, over=4.65)
+
+    assert ratio(1).uncertainty > 0.02
+    assert ratio(8).uncertainty < 0.012
+    assert ratio(8).value == pytest.approx(1.03, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("time_us", "iters", "rounds"), [(5, 80, 10), (5, 72, 72), (5, 100, 100), (500, 80, 80)]
+)
+def test_only_quick_calls_with_room_for_ten_periods_take_long_turns(time_us, iters, rounds):
+    pairing = time_in_turn(behind_the_gate([time_us]), ToldTimer(iters=iters, period=8), CPU)
+    assert len(pairing.readings[time_us].timing.samples_us) == iters
+    assert len(pairing.rounds_us[time_us]) == rounds
 
 
 def test_too_few_rounds_decide_nothing():

@@ -38,8 +38,7 @@ def call(function: str, *arguments: Any) -> Any:
 
 @cache
 def gpu_at(index: int) -> Gpu:
-    call("cuInit", 0)
-    handle = call("cuDeviceGet", index)
+    handle = _handle_at(index)
 
     def attribute(name: str) -> int:
         member = getattr(bindings().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
@@ -61,7 +60,12 @@ def gpu_at(index: int) -> Gpu:
 def clock_khz(index: int) -> int:
     """The rated clock of the SMs, which torch 2.8 does not tell."""
     member = bindings().CUdevice_attribute.CU_DEVICE_ATTRIBUTE_CLOCK_RATE
-    return int(call("cuDeviceGetAttribute", member, call("cuDeviceGet", index)))
+    return int(call("cuDeviceGetAttribute", member, _handle_at(index)))
+
+
+def _handle_at(index: int) -> Any:
+    call("cuInit", 0)
+    return call("cuDeviceGet", index)
 
 
 def _uuid_of(handle: Any) -> uuid.UUID:

@@ -10,6 +10,8 @@ _CALIBRATION_CYCLES = 1_000_000
 # On an H100, every fourth launch of a stream starts up to 1 µs late. With an even number of
 # launches in a sample, the timed one would be that launch always, never or half of the time.
 _LAUNCH_PERIOD = 4
+# In any run of this many samples, the gate puts a call twice in each place of that period.
+SAMPLE_PERIOD = 2 * _LAUNCH_PERIOD
 # About 20 µs each and 6 ms in all, which spans several time slices. With their events, they must
 # fit the queue of launches, which has about 1,000 places.
 _SPIN_CYCLES, _SPIN_COUNT = 40_000, 256
@@ -37,7 +39,7 @@ class Stopwatch:
 
     def hold(self, duration_us: float) -> None:
         """Queue the gate. It ends by itself, so a call that syncs cannot hang."""
-        # 0, 1, 2 and 3 more launches in turn put any call in each place twice in eight samples.
+        # 0, 1, 2 and 3 more launches in turn move any call through the places of the period.
         for _ in range(next(self._spacers)):
             spin()
         spin(int(duration_us * self._cycles_per_us))

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from kernsweep.components import setting
+from kernsweep.devices.cuda.stopwatch import SAMPLE_PERIOD
 from kernsweep.devices.device import Device
 from kernsweep.records import Flag
 from kernsweep.timing.calibration import Calibration, calibrate
@@ -71,7 +72,8 @@ class EventsTimer(GatedTimer):
             gating = sampler.flags(host_us, timing)
             return Reading(timing, (*noisy, *unresolved, *gating), {"host_us": host_us})
 
-        return Sampling(take, max(_TIGHT_ENOUGH_US, calibration.resolution_us) / inner, read)
+        floor_us = max(_TIGHT_ENOUGH_US, calibration.resolution_us) / inner
+        return Sampling(take, floor_us, read, SAMPLE_PERIOD if self.gate else 1)
 
 
 COMPONENT = EventsTimer
