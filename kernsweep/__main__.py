@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from kernsweep.cli import main
-from kernsweep.project_folders import project_root
+from kernsweep.project.folders import project_root
 
 
 def run() -> NoReturn:

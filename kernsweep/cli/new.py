@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from kernsweep.errors import UsageError
-from kernsweep.project_folders import current_folders, from_here
+from kernsweep.project.folders import current_folders, from_here
 
 _TEMPLATE = '''\
 import torch

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kernsweep.cli.arguments import add_format, add_grid
 from kernsweep.cli.printing import print_json
-from kernsweep.project_folders import project_root
+from kernsweep.project.folders import project_root
 from kernsweep.report.document import Block, render
 from kernsweep.report.terminal import grid
 from kernsweep.runner.revision import commit_of, planning

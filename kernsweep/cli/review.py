@@ -11,7 +11,7 @@ from pathlib import Path
 
 from kernsweep.cli.arguments import add_build, add_format, add_judging, add_output_dir, add_strict
 from kernsweep.plan.config.output_dir import project_output_dir
-from kernsweep.project_folders import folders_of
+from kernsweep.project.folders import folders_of
 from kernsweep.report.compare.review import reviewed
 from kernsweep.report.document import Block, Heading, render
 from kernsweep.report.terminal import grid

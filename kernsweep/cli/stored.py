@@ -9,7 +9,7 @@ from kernsweep.errors import StoreError, UsageError
 from kernsweep.files import writing_to
 from kernsweep.locations import expanded
 from kernsweep.plan.config.output_dir import project_output_dir
-from kernsweep.project_folders import project_root
+from kernsweep.project.folders import project_root
 from kernsweep.store.catalog import find_run, find_runs, is_output_dir
 from kernsweep.store.runs import RunFolder
 

@@ -12,8 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import mkstemp
 
-from kernsweep.process_name import process_name
 from kernsweep.records import Machine
+from kernsweep.system.process_name import process_name
 
 POLL_S = 0.1
 # A new worker takes about a second to open the GPU, so much shorter turns would get little done.

@@ -15,8 +15,8 @@ import kernsweep
 from kernsweep.devices import rocm
 from kernsweep.devices.cuda import allocator, driver, nvml
 from kernsweep.errors import UsageError
-from kernsweep.python_env import PythonEnv, answer
 from kernsweep.records import PACKAGE, Machine, Placement, Point
+from kernsweep.system.python_env import PythonEnv, answer
 
 _LIBRARIES = ("triton", "tilelang")
 _WORKER = "kernsweep.execute.process.worker"

@@ -17,7 +17,6 @@ from tempfile import TemporaryDirectory
 
 import torch
 
-from kernsweep.child_python import python_command
 from kernsweep.devices.cuda import neighbours
 from kernsweep.devices.cuda.device import CudaDevice
 from kernsweep.files import replacing
@@ -25,9 +24,10 @@ from kernsweep.measure.attempt import Attempt
 from kernsweep.measure.context import WorkerContext
 from kernsweep.measure.outcome import Steps, run_steps
 from kernsweep.plugin.output import flush_output
-from kernsweep.process_tree import descendants_of
 from kernsweep.records import Result, Status
 from kernsweep.stages import Stage, Stages
+from kernsweep.system.child_python import python_command
+from kernsweep.system.process_tree import descendants_of
 from kernsweep.text import ending
 
 _POLL_S = 0.05

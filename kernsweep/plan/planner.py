@@ -33,7 +33,7 @@ from kernsweep.plan.selection import Selection, Selector
 from kernsweep.plugin.base import backends
 from kernsweep.plugin.discovery import discover
 from kernsweep.plugin.output import stdout_to_stderr
-from kernsweep.project_folders import current_folders, from_here, project_root
+from kernsweep.project.folders import current_folders, from_here, project_root
 from kernsweep.records import Plan, Point
 
 _FAST_DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)

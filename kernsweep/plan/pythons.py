@@ -7,7 +7,7 @@ from pathlib import Path
 from kernsweep import values
 from kernsweep.locations import expanded
 from kernsweep.plan.config.settings import Value, located, read
-from kernsweep.python_env import PythonEnv, environments_root
+from kernsweep.system.python_env import PythonEnv, environments_root
 from kernsweep.toolchains import COMPILERS
 
 IMPORT_IN_BUILDER = (

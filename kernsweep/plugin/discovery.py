@@ -16,7 +16,7 @@ from kernsweep.plugin.importer import BUILTIN, PROJECT
 from kernsweep.plugin.output import stdout_to_stderr
 from kernsweep.plugin.screening import may_be_plugin
 from kernsweep.plugin.source.search import Search, content_of
-from kernsweep.project_folders import ProjectFolders, folders_of, project_root
+from kernsweep.project.folders import ProjectFolders, folders_of, project_root
 from kernsweep.records import Source
 from kernsweep.text import plural
 from kernsweep.toolchains.extensions import cached_extensions

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from kernsweep.errors import UsageError
 from kernsweep.plugin.source.search import Search
-from kernsweep.project_files import ProjectFiles, repository_root
-from kernsweep.project_folders import folders_of, is_marked, project_root
+from kernsweep.project.files import ProjectFiles, repository_root
+from kernsweep.project.folders import folders_of, is_marked, project_root
 from kernsweep.report.terminal import grid
 from kernsweep.runner import revision
 from kernsweep.runner.checkout import Checkout

@@ -16,7 +16,7 @@ from kernsweep.plugin.source import digest_of
 from kernsweep.plugin.source.declared import sources_of
 from kernsweep.plugin.source.first_release import first_release_hash
 from kernsweep.plugin.source.search import Search
-from kernsweep.project_folders import current_folders
+from kernsweep.project.folders import current_folders
 from kernsweep.records import PACKAGE, Machine, Plan, Point, Source
 from kernsweep.report.rounds import has_failed
 from kernsweep.runner.running import Finished, complete, start

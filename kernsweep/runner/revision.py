@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kernsweep.child_python import python_command
 from kernsweep.errors import UsageError
-from kernsweep.project_files import without_repository
+from kernsweep.project.files import without_repository
 from kernsweep.report.terminal.grid import PlannedPoint
+from kernsweep.system.child_python import python_command
 from kernsweep.text import ending
 
 _SUBMODULE_MODE = "160000"

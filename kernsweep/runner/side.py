@@ -12,11 +12,11 @@ from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any, Self
 
-from kernsweep.child_python import python_command
-from kernsweep.process_name import process_name
 from kernsweep.runner.revision import uninterrupted
 from kernsweep.store.runs import RunFolder
 from kernsweep.store.schema import Key, Row
+from kernsweep.system.child_python import python_command
+from kernsweep.system.process_name import process_name
 from kernsweep.text import ending
 
 

@@ -12,8 +12,8 @@ from multiprocessing.connection import Connection
 
 from kernsweep.errors import StoreError, UsageError
 from kernsweep.execute.process.fork_server import ForkServers
-from kernsweep.process_name import adopt_name
 from kernsweep.records import Result
+from kernsweep.system.process_name import adopt_name
 from kernsweep.text import say
 
 

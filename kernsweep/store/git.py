@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from kernsweep.project_files import ProjectFiles, ask_git, repository_root
+from kernsweep.project.files import ProjectFiles, ask_git, repository_root
 
 
 def head(project_dir: str) -> str | None:

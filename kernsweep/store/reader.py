@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from kernsweep.errors import StoreError, StoreWarning, UsageError, suggest
 from kernsweep.locations import expanded
-from kernsweep.project_folders import from_here, project_root
+from kernsweep.project.folders import from_here, project_root
 from kernsweep.store.catalog import find_runs, partition_of, parts_in
 from kernsweep.store.journal import read_journal
 from kernsweep.store.parts import read_part, rows_in_part

@@ -17,7 +17,7 @@ from typing import Any, NotRequired, TypedDict
 from kernsweep.errors import StoreError, UsageError
 from kernsweep.files import replacing, sync, writing_to
 from kernsweep.locations import expanded
-from kernsweep.project_folders import current_folders, from_here
+from kernsweep.project.folders import current_folders, from_here
 from kernsweep.records import Expectation, Plan, Point, Source
 from kernsweep.store import disk, git
 from kernsweep.store.schema import FORMAT_VERSION

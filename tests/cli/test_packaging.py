@@ -9,7 +9,7 @@ import zipfile
 import pytest
 from project import CHECKOUT
 
-from kernsweep import python_env
+from kernsweep.system import python_env
 from kernsweep.toolchains import COMPILERS, TOOLCHAINS
 
 

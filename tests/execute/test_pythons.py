@@ -8,7 +8,7 @@ import pytest
 from environments import Environment
 from repository import commit, nap
 
-from kernsweep.python_env import PythonEnv
+from kernsweep.system.python_env import PythonEnv
 
 BOTH = "python=old/bin/python,new/bin/python"
 POINT = ("kernel=versioned", "backend=library", "device=cpu")
@@ -140,8 +140,8 @@ def test_the_child_of_a_worker_stays_in_its_environment(swept):
         """
         import subprocess, sys
         from importlib.util import find_spec
-        from kernsweep.child_python import python_command
-        from kernsweep.python_env import answer
+        from kernsweep.system.child_python import python_command
+        from kernsweep.system.python_env import answer
 
         def worker():
             subprocess.run(python_command("nested:child"))

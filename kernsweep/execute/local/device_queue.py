@@ -14,8 +14,8 @@ from kernsweep.execute.process.fork_server import ForkServer
 from kernsweep.execute.process.handle import WorkerHandle
 from kernsweep.execute.process.worker import Assignment
 from kernsweep.execute.session import SessionContext
-from kernsweep.python_env import PythonEnv
 from kernsweep.records import Placement, Point
+from kernsweep.system.python_env import PythonEnv
 from kernsweep.toolchains import COMPILERS, environment_for, libraries_for
 
 

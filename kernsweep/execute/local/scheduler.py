@@ -12,8 +12,8 @@ from kernsweep.execute.local.device_queue import DeviceQueue
 from kernsweep.execute.order import grouped, in_order
 from kernsweep.execute.process.handle import WorkerHandle
 from kernsweep.execute.session import SessionContext
-from kernsweep.python_env import PythonEnv
 from kernsweep.records import Placement, Point, Result
+from kernsweep.system.python_env import PythonEnv
 from kernsweep.toolchains import environment_for
 
 # Whether to go on waiting for the pool depends on the time too.

@@ -14,9 +14,9 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any
 
-from kernsweep.child_python import python_command
 from kernsweep.execute.process.wire import send_descriptor
-from kernsweep.python_env import PythonEnv
+from kernsweep.system.child_python import python_command
+from kernsweep.system.python_env import PythonEnv
 
 _ENVIRONMENT = {
     # Otherwise a mere question whether there is a GPU starts the driver, which a fork cannot use.

@@ -14,7 +14,7 @@ from multiprocessing.connection import Connection
 from typing import Any, NoReturn
 
 from kernsweep.execute.process.wire import receive_descriptor
-from kernsweep.process_tree import children_of
+from kernsweep.system.process_tree import children_of
 
 # Their imports take seconds, so they come after the request to die with the controller.
 _WORKER = "kernsweep.execute.process.worker"

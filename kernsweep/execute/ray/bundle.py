@@ -16,7 +16,7 @@ from kernsweep.execute.ray.messages import Layout
 from kernsweep.execute.ray.relocation import MIRROR, place_of
 from kernsweep.plugin.importer import BUILTIN, PROJECT
 from kernsweep.plugin.source.search import Search
-from kernsweep.project_folders import SETTINGS_FILE, folders_of
+from kernsweep.project.folders import SETTINGS_FILE, folders_of
 from kernsweep.records import Point
 
 MAX_BYTES = 100 << 20  # Ray's head keeps the archive in memory, and some releases take no more.

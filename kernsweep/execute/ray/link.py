@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from kernsweep.child_python import python_command
 from kernsweep.execute.ray import bundle
 from kernsweep.execute.ray.messages import Failed, Node
+from kernsweep.system.child_python import python_command
 
 _ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",

@@ -14,12 +14,12 @@ from typing import Any
 from unittest.mock import patch
 
 from kernsweep import locations
-from kernsweep.child_python import interpreter
 from kernsweep.errors import UsageError
 from kernsweep.execute.slurm import Slurm, queue
 from kernsweep.execute.slurm.chunks import by_need_of_gpu, split
 from kernsweep.execute.slurm.node import Chunk, measure_chunk
 from kernsweep.records import Point
+from kernsweep.system.child_python import interpreter
 
 _COMMANDS = ("sbatch", "squeue", "scancel", "srun")  # submitit insists on srun.
 # To sbatch, such a variable outranks the script's own line. Each goes where its option is given.

@@ -7,7 +7,7 @@ from pathlib import Path
 import yaml
 
 from kernsweep.inprocess.capture.coverage import Case, Uncovered
-from kernsweep.project_folders import current_folders
+from kernsweep.project.folders import current_folders
 from kernsweep.report.document import Block, Listing, render
 from kernsweep.text import phrase
 

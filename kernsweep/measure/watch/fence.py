@@ -11,7 +11,7 @@ from itertools import starmap
 from pathlib import Path
 
 from kernsweep.measure.watch.package_copies import imported_copies
-from kernsweep.project_files import ProjectFiles
+from kernsweep.project.files import ProjectFiles
 
 VARIABLE = "KERNSWEEP_FENCE"  # the path of a Fence, as JSON
 INFO_KEY = "wrong_code"

@@ -10,7 +10,7 @@ import torch
 
 from kernsweep.check.switches import Switches
 from kernsweep.devices.device import Device
-from kernsweep.process_tree import children_of
+from kernsweep.system.process_tree import children_of
 from kernsweep.toolchains import inductor, native
 
 

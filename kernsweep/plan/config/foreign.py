@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from kernsweep.errors import UsageError
 from kernsweep.plan.config.keys import GROUPS
-from kernsweep.project_folders import ProjectFolders
+from kernsweep.project.folders import ProjectFolders
 
 # Mistakes in these are as a rule the user's own typos.
 _MOST_WRITTEN = ("conf/experiment/", "conf/kernel/", "conf/shape/", "conf/kernsweep.")

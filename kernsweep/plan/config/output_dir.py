@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from kernsweep.errors import UsageError
-from kernsweep.project_folders import folders_of, from_here
+from kernsweep.project.folders import folders_of, from_here
 from kernsweep.text import say
 
 # The options of these cannot move a whole project's runs.

@@ -12,8 +12,8 @@ from kernsweep.plan.config.keys import SWEEP_PREFIXES, group_key, swept_key
 from kernsweep.plan.config.settings import Settings, Value, flatten, located, read
 from kernsweep.plan.config.tree import ConfigTree
 from kernsweep.plan.pythons import interpreter_name
-from kernsweep.python_env import environments_root
 from kernsweep.records import Expectation, Point, Status
+from kernsweep.system.python_env import environments_root
 
 CASE = "case"
 

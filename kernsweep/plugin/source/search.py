@@ -10,7 +10,7 @@ from importlib.machinery import EXTENSION_SUFFIXES, PathFinder
 from pathlib import Path
 
 from kernsweep.plugin.source import mentions
-from kernsweep.project_files import ProjectFiles, repository_root
+from kernsweep.project.files import ProjectFiles, repository_root
 
 C_SUFFIXES = {".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hh", ".hpp", ".inc", ".inl"}
 # A builder may have compiled these itself, so their being there says nothing about the source.

@@ -13,15 +13,15 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from kernsweep import python_env
 from kernsweep.errors import UsageError
 from kernsweep.measure.watch import fence
-from kernsweep.project_files import repository_root, without_repository
+from kernsweep.project.files import repository_root, without_repository
 from kernsweep.runner import revision
 from kernsweep.runner.checkout import sitecustomize
 from kernsweep.runner.checkout.packages import own_packages
 from kernsweep.runner.checkout.projects import project_in
 from kernsweep.store.schema import Row
+from kernsweep.system import python_env
 from kernsweep.text import ending, say
 
 

@@ -7,7 +7,7 @@ from importlib.metadata import distributions
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
-from kernsweep.project_files import ProjectFiles
+from kernsweep.project.files import ProjectFiles
 
 _LAYOUTS = ("", "src", "python", "lib")
 _BUILD_FILES = ("pyproject.toml", "setup.py", ".git")

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from kernsweep.errors import UsageError
-from kernsweep.project_folders import SETTINGS_FILE, folders_of, is_marked, project_root
+from kernsweep.project.folders import SETTINGS_FILE, folders_of, is_marked, project_root
 from kernsweep.runner import revision
 
 _USUAL = "conf/experiment"

@@ -15,10 +15,11 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from kernsweep import guest, locations
-from kernsweep.child_python import guest_command
+from kernsweep import locations
 from kernsweep.errors import UsageError
 from kernsweep.records import Point
+from kernsweep.system import guest
+from kernsweep.system.child_python import guest_command
 from kernsweep.text import ending
 
 _OLDEST_PYTHON, _OLDEST_TORCH = (3, 11), (2, 8)  # as in pyproject.toml

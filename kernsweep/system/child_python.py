@@ -4,8 +4,9 @@ import os
 import sys
 from pathlib import Path
 
-from kernsweep import guest, locations
-from kernsweep.project_folders import project_root
+from kernsweep import locations
+from kernsweep.project.folders import project_root
+from kernsweep.system import guest
 
 # The child's own path goes first, so a checkout of kernsweep in its folder wins, as under `-m`.
 _PROGRAM = (

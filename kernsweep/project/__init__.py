@@ -1,0 +1,1 @@
+"""A user's project: its root, its folders, and which files are its own."""

@@ -1,0 +1,1 @@
+"""Processes and Python environments: how to start, name and find them."""
