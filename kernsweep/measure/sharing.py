@@ -13,6 +13,7 @@ import torch
 from kernsweep.check.memory.outputs import identical
 from kernsweep.check.memory.structure import is_dense, leaves, tensors_in
 from kernsweep.check.truth.truth import Truth
+from kernsweep.devices.architectures import GpuSpec
 from kernsweep.devices.device import Device
 from kernsweep.plugin.base import Kernel, fields, is_pure, overrides
 
@@ -111,4 +112,6 @@ def _identity(problem: Kernel) -> object:
 def _trusts(problem: Kernel) -> bool:
     """A problem that holds more than its fields is not pure, whatever it declares."""
     known = {*fields(type(problem)), *_SETTINGS, "needs_gradients", "_kernsweep_gpu"}
+    if isinstance(vars(problem).get("gpu"), GpuSpec):  # left there by reading `problem.gpu`
+        known.add("gpu")
     return is_pure(problem) and vars(problem).keys() <= known

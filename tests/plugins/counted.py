@@ -73,6 +73,7 @@ class FalselyPure(GlobalMode):
 
 def right(problem, turn: int = 0):
     STATE["offset"] = float(turn)
+    assert problem.gpu.sms > 0  # Asking must not count as state that the problem holds.
 
     def call(x, neighbour, factor):
         assert (x.stride(), x.storage_offset()) == ((1, 40), 3)
