@@ -54,3 +54,9 @@ def describe(error: BaseException) -> str:
     if len(text) > 2000:
         text = f"{text[:1000]} [...] {text[-1000:]}"
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def require_callable(name: str, function: object) -> None:
+    if not callable(function):
+        kind = type(function).__name__
+        raise UsageError(f"'{name}' must be a function, and not its result; got a {kind}")

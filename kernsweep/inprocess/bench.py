@@ -11,7 +11,7 @@ from kernsweep import values
 from kernsweep.check.reference import Reference
 from kernsweep.components import component, settings_in
 from kernsweep.devices.device import Device
-from kernsweep.errors import UsageError, suggest
+from kernsweep.errors import UsageError, require_callable, suggest
 from kernsweep.inprocess.belongings import left_as_found
 from kernsweep.inprocess.contest import Contest
 from kernsweep.inprocess.results import REFERENCE, BenchResult, BenchResults
@@ -65,7 +65,7 @@ def bench(
     named = _named(functions, reference)
     for keyword, function in (("inputs", inputs), ("check", check)):
         if function is not None:
-            _require_callable(keyword, function)
+            require_callable(keyword, function)
     rtol, atol = (
         values.read(name, value, values.optional(values.non_negative))
         for name, value in (("rtol", rtol), ("atol", atol))
@@ -135,19 +135,13 @@ def _named(
     if reference is not None and named.setdefault(REFERENCE, reference) is not reference:
         raise UsageError(f"the name '{REFERENCE}' is taken by reference=. Choose another.")
     for name, function in named.items():
-        _require_callable(str(name), function)
+        require_callable(str(name), function)
     return named
 
 
 def name_of(function: Function) -> str:
     inner = getattr(function, "func", function)  # of a partial
     return getattr(inner, "__name__", type(inner).__name__)
-
-
-def _require_callable(name: str, function: object) -> None:
-    if not callable(function):
-        kind = type(function).__name__
-        raise UsageError(f"'{name}' must be a function, and not its result; got a {kind}")
 
 
 def _indices(mutates: Sequence[int] | int, count: int) -> set[int]:

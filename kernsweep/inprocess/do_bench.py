@@ -9,7 +9,7 @@ import torch
 
 from kernsweep import devices
 from kernsweep.check.memory.structure import tensors_in
-from kernsweep.errors import UsageError, suggest
+from kernsweep.errors import UsageError, require_callable, suggest
 from kernsweep.timing.timer import WARM_UP_S, Workload
 from kernsweep.timing.timers.events import EventsTimer
 from kernsweep.timing.timers.wall import WallTimer
@@ -37,6 +37,7 @@ def do_bench(
     On a GPU it uses the timer `events`, with a cold cache. It uses `wall` if the process has not
     used a GPU, or if `fn` returns tensors and all of them are on the CPU.
     """
+    require_callable("fn", fn)
     if return_mode not in _SUMMARIES:
         raise UsageError(f"no return_mode is {return_mode!r}. {suggest(return_mode, _SUMMARIES)}")
     if quantiles is not None and not all(0 <= share <= 1 for share in quantiles):

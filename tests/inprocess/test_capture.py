@@ -238,7 +238,11 @@ def test_a_claim_of_a_python_function_is_refused():
 
 def test_no_file_is_lost(project):
     own = project.write("conf/shape/own.yaml", "kernels: {}")
-    for path, words in ((own, "capture did not write it"), ("model.py", "is a YAML file")):
+    for path, words in (
+        (own, "capture did not write it"),
+        ("model.py", "is a YAML file"),
+        (torch.nn.Linear(2, 2), "got a Linear. Call the model inside"),
+    ):
         with pytest.raises(UsageError, match=words), capture(path):
             pytest.fail("the model must not run")
     assert own.read_text() == "kernels: {}"

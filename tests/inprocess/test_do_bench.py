@@ -34,6 +34,11 @@ def test_a_bad_argument_is_refused(keywords):
         do_bench(nap, **keywords)
 
 
+def test_a_result_in_place_of_its_function_is_refused():
+    with pytest.raises(UsageError, match="must be a function, and not its result; got a Tensor"):
+        do_bench(torch.ones(3) * 2)
+
+
 def test_it_has_tritons_signature_and_serves_its_autotuner(project):
     project.write(
         "tune.py",

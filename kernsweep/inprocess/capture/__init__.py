@@ -37,6 +37,11 @@ def capture(path: str | os.PathLike[str] | None = None) -> Iterator[Captured]:
 
 def _destination(path: str | os.PathLike[str]) -> Path:
     """Refuses, before the model has run, what could not be swept or must not be replaced."""
+    if not isinstance(path, str | os.PathLike):
+        raise UsageError(
+            f"capture takes the path of a preset; got a {type(path).__name__}. "
+            "Call the model inside `with kernsweep.capture(path):`."
+        )
     file = Path(path).expanduser()
     if file.suffix not in (".yaml", ".yml"):
         raise UsageError(f"a preset is a YAML file, such as conf/shape/my-model.yaml; got '{path}'")
