@@ -40,6 +40,8 @@ for name, keywords in {
     "backward": {"backward": True},
 }.items():
     seen[name] = statuses(kernsweep.bench({"slow": slow}, x, y, reference=torch.add, **keywords))
+quick = kernsweep.bench({"sum": torch.add}, x, y, reference=torch.add, iters=80)["sum"]
+seen["quick"] = [len(quick.timing.samples_us), len(quick.rounds_us)]
 seen["do_bench"] = kernsweep.do_bench(lambda: slow(x, y)) * 1e3 / results["slow"].median_us
 
 q = torch.randn(2, 4, 128, 64, device="cuda", dtype=torch.bfloat16)
@@ -84,6 +86,10 @@ def test_functions_that_take_turns_are_each_checked_and_timed(seen):
 @pytest.mark.parametrize("way", ["graph", "wall", "warm", "backward"])
 def test_other_timers_and_a_backward_pass_take_turns_too(seen, way):
     assert seen[way] == {"slow": "ok", "reference": "ok"}
+
+
+def test_quick_functions_take_turns_of_eight_samples(seen):
+    assert seen["quick"] == [80, 10]
 
 
 def test_the_generator_and_the_memory_are_as_they_were(seen):
