@@ -1,0 +1,144 @@
+"""The tiles and splits of `gemm`, and `fp8-gemm`."""
+
+import pytest
+import torch
+from project import failures
+
+import kernsweep
+from tests.kernels.test_library import case, sweep
+
+A, B = {"transpose_a": True}, {"transpose_b": True}
+FAST = {"accumulation": "fast"}
+
+SANITIZED = [
+    case("gemm", "bf16", m=70, n=136, k=1000, options={"split_k": 3}),
+    case("gemm", "fp16", m=19, n=45, k=531, options={"split_k": 4}),
+    case("gemm", "bf16", m=3, n=136, k=1096, fields=B, options={"split_k": 1}),
+    case("fp8-gemm", "bf16", m=70, n=144, k=1008, options={"split_k": 1}),
+    case("fp8-gemm", "fp16", m=19, n=45, k=531, fields=FAST, options={"split_k": 2}),
+]
+GPU_CASES = [
+    *SANITIZED,
+    case("gemm", "bf16", m=1001, n=3000, k=1000),
+    case("gemm", "fp16", m=504, n=1528, k=7000, fields=A | B),
+    case("gemm", "fp16", m=8, n=520, k=9001, fields=A),
+    case("gemm", "fp32", m=30, n=200, k=9000),
+    case("fp8-gemm", "fp16", m=2001, n=2056, k=1008),
+    case("fp8-gemm", "bf16", m=2001, n=2056, k=1008, fields=FAST),
+    case("fp8-gemm", "bf16", m=5, n=528, k=16400),
+]
+
+
+def test_split_sums_and_float8_are_right_on_awkward_sizes_in_the_interpreter(project):
+    cases = [
+        case("gemm", "fp16", m=19, n=40, k=1000, fields=B, options={"split_k": 3}),
+        case(
+            "gemm", "fp32", m=5, n=45, k=70, fields=A, options={"split_k": 5}
+        ),  # Two get no terms.
+        case("gemm", "fp16", m=2, n=16, k=8200),
+        case("fp8-gemm", "fp16", m=70, n=40, k=272),
+        case("fp8-gemm", "fp16", m=7, n=40, k=272, fields=FAST, options={"split_k": 2}),
+        case("fp8-gemm", "fp16", m=7, n=45, k=131),
+    ]
+    rows = sweep(project, cases, device="interpret", backend=["triton"])
+    assert failures(rows, "checked") == []
+
+
+@pytest.mark.parametrize(
+    ("m", "n", "k", "launches"), [(64, 512, 32768, 2), (16, 6144, 4096, 1), (1000, 3000, 2000, 1)]
+)
+def test_the_sum_is_split_only_where_tiles_are_few(monkeypatch, m, n, k, launches):
+    tilelang = pytest.importorskip("tilelang")
+    traced = []
+    monkeypatch.setattr(tilelang, "compile", traced.append)
+    kernsweep.find("gemm")(m=m, n=n, k=k, device="meta", target="sm90").build("tilelang")
+    assert traced[0].script().count('thread="blockIdx.x"') == launches
+
+
+@pytest.mark.parametrize(
+    ("kernel", "backend", "target", "options", "reason"),
+    [
+        ("gemm", "triton", "sm90", {"split_k": 0}, "split_k=0 is not from 1"),
+        ("gemm", "triton", "sm90", {"block_n": 192}, "not a power of two"),
+        ("gemm", "tilelang", "sm90", {"block_m": 32, "block_n": 192}, "16 whole rows"),
+        ("fp8-gemm", "triton", "sm86", {}, "sm86 cannot multiply float8"),
+        ("fp8-gemm", "triton", "sm90", {"block_k": 256}, "promoted every 128 terms"),
+        ("fp8-gemm", "triton", "sm90", {"block_k": 16}, "32 terms at a time"),
+        ("fp8-gemm", "triton", "sm90", {"block_m": 128, "block_n": 256}, "registers"),
+    ],
+)
+def test_what_cannot_work_is_unsupported(kernel, backend, target, options, reason):
+    with pytest.raises(kernsweep.Unsupported, match=reason):
+        kernsweep.find(kernel)(device="meta", target=target).build(backend, **options)
+
+
+def float8_problem(dtype, accumulation, k):
+    torch.manual_seed(0)
+    problem = kernsweep.find("fp8-gemm")(m=32, n=32, k=k, dtype=dtype, accumulation=accumulation)
+    return problem, problem.inputs()
+
+
+def as_on_hopper(a, b, promoted):
+    """The sums of matrix units that add 32 terms at a time, and keep 14 bits of the largest."""
+
+    def cut(values, largest):
+        step = 2.0 ** (torch.frexp(largest).exponent - 14)
+        return (values / step).trunc() * step
+
+    total = own = torch.zeros(len(a), b.shape[1])
+    for start in range(0, len(b), 32):
+        terms = a.float().T[start : start + 32, :, None] * b[start : start + 32, None].float()
+        terms = torch.cat([terms, own[None]])
+        own = cut(terms, terms.abs().amax(0)).sum(0)
+        own = cut(own, own)
+        if promoted and start % 128 == 96:
+            total, own = total + own, torch.zeros_like(own)
+    return total + own
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("accumulation", ["promoted", "fast"])
+def test_the_float8_check_admits_the_matrix_units_rounding_and_no_mistake(dtype, accumulation):
+    problem, inputs = float8_problem(dtype, accumulation, k=4096)
+    a, b, scale_a, scale_b = inputs
+    sums = as_on_hopper(a, b, accumulation == "promoted")
+    problem.check((sums * scale_a * scale_b).to(dtype), *inputs)
+    mistakes = [
+        (a, b, scale_b.T, scale_a.T),
+        (a, b, scale_a, scale_b.roll(1)),
+        (a, b, scale_a, scale_b * 1.1),
+        (a[:, :-16], b[:-16], scale_a, scale_b),
+        (a.float().to(torch.float8_e5m2), b, scale_a, scale_b),
+    ]
+    for mistaken in mistakes:
+        with pytest.raises(AssertionError, match="elements are wrong"):
+            problem.check(problem.reference(*mistaken), *inputs)
+
+
+def test_a_long_fast_sum_does_not_pass_for_a_promoted_one_in_float16():
+    problem, inputs = float8_problem(torch.float16, "promoted", k=16384)
+    a, b, scale_a, scale_b = inputs
+    with pytest.raises(AssertionError, match="elements are wrong"):
+        problem.check((as_on_hopper(a, b, promoted=False) * scale_a * scale_b).half(), *inputs)
+
+
+def test_the_float8_cost_counts_each_input_and_output_once():
+    problem, inputs = float8_problem(torch.bfloat16, "promoted", k=48)
+    assert problem.cost().bytes == sum(x.nbytes for x in (*inputs, problem.reference(*inputs)))
+
+
+@pytest.mark.gpu
+def test_products_are_right_on_awkward_sizes_on_the_gpu(project):
+    rows = sweep(project, GPU_CASES, device="cuda", timer="none", backend=["triton", "tilelang"])
+    assert failures(rows, "checked") == []
+
+
+@pytest.mark.gpu
+def test_torchs_scaled_product_passes_the_float8_check_on_the_gpu(project):
+    cases = [
+        case("fp8-gemm", dtype, m=2001, n=2048, k=8192, fields=fields)
+        for dtype in ("bf16", "fp16")
+        for fields in ({}, FAST)
+    ]
+    rows = sweep(project, cases, device="cuda", timer="none", backend=["torch"])
+    assert failures(rows, "checked") == []
