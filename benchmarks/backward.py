@@ -53,7 +53,8 @@ Row = dict[str, Any]
 
 def cases() -> dict[str, dict[str, Any]]:
     norm = {"kernel": "rmsnorm", "dtype": "bf16", "shape": {"m": 4096, "n": 4096}}
-    problems: dict[str, dict[str, Any]] = {"norm": norm, "loss": {"kernel": "cross-entropy"}}
+    loss = {"kernel": "cross-entropy", "dtype": "bf16", "shape": {"tokens": 4096, "vocab": 32768}}
+    problems: dict[str, dict[str, Any]] = {"norm": norm, "loss": loss}
     runs = [("events", timed) for timed in ("forward", "backward", "both")]
     runs.append(("cupti", "backward"))
     honest = {

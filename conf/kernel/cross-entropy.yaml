@@ -1,0 +1,6 @@
+# @package _global_
+kernel:
+  name: cross-entropy
+shape:
+  tokens: 256
+  vocab: 4096
