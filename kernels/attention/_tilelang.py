@@ -2,15 +2,13 @@
 
 For each query it keeps the largest score, the sum of the exponentials and the weighted sum of the
 values, and rescales both sums when the largest grows. The matrix units bound it, less the time
-that they wait for the exponentials.
+that they wait for the exponentials. This kernel is for any GPU; `_hopper/` hides that wait.
 """
 
 import math
-from collections.abc import Callable
 
 import tilelang
 import tilelang.language as T
-from torch import Tensor
 
 from ._tiles import Tiles
 from .problem import Attention
@@ -19,7 +17,7 @@ from .problem import Attention
 _BY_ROWS = T.GemmWarpPolicy.FullRow
 
 
-def build(problem: Attention, tiles: Tiles) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
+def compile_portable(problem: Attention, tiles: Tiles) -> tilelang.JITKernel:
     seq_len, head_dim, causal = problem.seq_len, problem.head_dim, problem.causal
     heads, group = problem.batch * problem.heads, problem.heads // problem.kv_heads
     own, shared = (heads, seq_len, head_dim), (heads // group, seq_len, head_dim)
@@ -95,11 +93,4 @@ def build(problem: Attention, tiles: Tiles) -> Callable[[Tensor, Tensor, Tensor]
 
     # Fast math makes an exponential one instruction.
     fast_math = {tilelang.PassConfigKey.TL_ENABLE_FAST_MATH: True}
-    compiled = tilelang.compile(attention, pass_configs=fast_math)
-
-    def call(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        out = q.new_empty(q.shape)
-        compiled(*(x.contiguous().flatten(0, 1) for x in (q, k, v, out)))
-        return out
-
-    return call
+    return tilelang.compile(attention, pass_configs=fast_math)

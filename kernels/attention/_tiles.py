@@ -1,4 +1,4 @@
-"""How both attention kernels size their tiles."""
+"""How the portable attention kernels size their tiles."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -21,14 +21,20 @@ SPACE: dict[str, Iterable[int]] = {
     "warps": (2, 4, 8, 16),
 }
 # On Hopper, TileLang moves registers between warpgroups, which is defined only for whole ones.
-TILELANG_SPACE = SPACE | {"warps": (4, 8, 16)}
+TILELANG_SPACE = SPACE | {
+    "queries": (32, 64, 128, 192, 256),
+    "keys": (16, 32, 64, 96, 128, 192, 256),
+    "warps": (4, 8, 12, 16),
+    "specialize": (True, False),
+    "turns": (True, False),
+}
 
 
 @dataclass(frozen=True)
 class Tiles:
     queries: int
     keys: int
-    width: int  # head_dim, padded to a power of two
+    width: int  # head_dim, padded
     stages: int
     warps: int
 
@@ -36,13 +42,7 @@ class Tiles:
 def fits(problem: Attention, **options: int | None) -> bool:
     """The Triton kernel's `where`. With options left out, the builder decides."""
     if len(given := _given(options)) == len(options):
-        _require_fit(Tiles(width=_width(problem), **given), problem)
-    return True
-
-
-def fits_tilelang(problem: Attention, **options: int | None) -> bool:
-    if len(given := _given(options)) == len(options):
-        require_one_layout(_require_fit(Tiles(width=_width(problem), **given), problem))
+        _require_fit(Tiles(width=padded_width(problem), **given), problem)
     return True
 
 
@@ -81,13 +81,13 @@ def _given(options: dict[str, int | None]) -> dict[str, int]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _width(problem: Attention) -> int:
+def padded_width(problem: Attention) -> int:
     return max(1 << (problem.head_dim - 1).bit_length(), 16)
 
 
 def _default_tiles(problem: Attention) -> Tiles:
     """Large tiles fill Hopper's shared memory; the rest fit the 99 KiB of any GPU from sm80."""
-    width = _width(problem)
+    width = padded_width(problem)
     head_bytes = width * problem.dtype.itemsize
     if head_bytes > _MAX_HEAD_BYTES:
         most = _MAX_HEAD_BYTES // problem.dtype.itemsize

@@ -10,7 +10,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from kernsweep import Unsupported, added
 
-from ._tiles import SPACE, TILELANG_SPACE, choose_tiles, fits, fits_tilelang, require_one_layout
+from ._hopper._tiles import HopperTiles, choose_hopper_tiles
+from ._tiles import SPACE, TILELANG_SPACE, Tiles, choose_tiles, fits, require_one_layout
 from .problem import Attention
 
 Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
@@ -51,20 +52,59 @@ def build_triton(
     )
 
 
-@Attention.backend("tilelang", space=TILELANG_SPACE, where=fits_tilelang)
+def _tilelang_tiles(
+    problem: Attention, specialize: bool | None, turns: bool | None, **sizes: int | None
+) -> Tiles:
+    """Unless `specialize` decides, the Hopper kernel takes whatever it can."""
+    if specialize is None or specialize:
+        try:
+            return choose_hopper_tiles(problem, turns=turns, **sizes)
+        except Unsupported:
+            if specialize or turns:
+                raise
+    if turns:
+        raise Unsupported("only specialized warps take turns")
+    return require_one_layout(choose_tiles(problem, **sizes))
+
+
+def _fits_tilelang(
+    problem: Attention, specialize: bool | None, turns: bool | None, **sizes: int | None
+) -> bool:
+    """With sizes left out, the builder decides."""
+    if None not in sizes.values():
+        _tilelang_tiles(problem, specialize, turns, **sizes)
+    return True
+
+
+@Attention.backend("tilelang", space=TILELANG_SPACE, where=_fits_tilelang)
 def build_tilelang(
     problem: Attention,
     queries: int | None = added(None),
     keys: int | None = added(None),
     stages: int | None = added(None),
     warps: int | None = added(None),
+    specialize: bool | None = added(None),
+    turns: bool | None = added(None),
 ) -> Attend:
-    from ._tilelang import build
+    from ._hopper._tilelang import compile_specialized
+    from ._tilelang import compile_portable
 
     if problem.dtype is torch.float32:
         raise Unsupported("the TileLang kernel takes float16 and bfloat16 only")
-    tiles = choose_tiles(problem, queries=queries, keys=keys, stages=stages, warps=warps)
-    return build(problem, require_one_layout(tiles))
+    tiles = _tilelang_tiles(
+        problem, specialize, turns, queries=queries, keys=keys, stages=stages, warps=warps
+    )
+    if isinstance(tiles, HopperTiles):
+        compiled = compile_specialized(problem, tiles)
+    else:
+        compiled = compile_portable(problem, tiles)
+
+    def call(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        out = q.new_empty(q.shape)
+        compiled(*(x.contiguous().flatten(0, 1) for x in (q, k, v, out)))
+        return out
+
+    return call
 
 
 def _forced(problem: Attention, backend: SDPBackend) -> Attend:

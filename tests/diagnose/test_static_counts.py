@@ -149,7 +149,8 @@ def test_shards_on_the_third_axis_of_the_grid(builtin):
 @pytest.mark.parametrize(("batch", "seq_len"), [(1, 1000), (64, 131_071)])
 def test_causal_attention_skips_the_tiles_above_the_diagonal(builtin, batch, seq_len):
     started = time.process_time()
-    work = builtin("attention", batch=batch, heads=32, seq_len=seq_len, head_dim=64, causal=True)
+    shape = {"batch": batch, "heads": 32, "seq_len": seq_len, "head_dim": 64}
+    work = builtin("attention", {"queries": 128}, **shape, causal=True)
     assert time.process_time() - started < 5
     heads, side = 32 * batch, tiles_over(seq_len, 128)
     keys = sum(min(128 * (row + 1), seq_len) for row in range(side))
