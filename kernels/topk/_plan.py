@@ -4,6 +4,9 @@ The bound that filters a row is the score of a certain rank in a sample of it. T
 row's top k that fall into the sample is close to Poisson, and so is the number of sampled scores
 above any fixed bound. The margins below make either tail a matter of about one row in 100,000.
 Such a row is selected from in full: it costs time, never correctness.
+
+A large k would make a long list. A second, higher bound that a little under k scores reach then
+sends those straight to the output, and the list holds only the band between the two.
 """
 
 import math
@@ -27,6 +30,8 @@ class Plan:
     sample: int = 0
     capacity: int = 0
     splits: int = 1
+    usual: int = 0  # a length that few lists exceed
+    banded: bool = False  # whether there is a second bound
 
 
 def power_of_two(n: int, least: int, most: int) -> int:
@@ -34,13 +39,24 @@ def power_of_two(n: int, least: int, most: int) -> int:
     return min(max(1 << (n - 1).bit_length(), least), most)
 
 
-def plan_filter(seq_len: int, k: int, sample: int, splits: int) -> Plan:
-    """Size the candidate list, or give up the filter where it would keep most of a row."""
+def plan_list(seq_len: int, k: int, sample: int, splits: int, banded: bool = False) -> Plan:
+    """Size the candidate list for one bound, or for two."""
     if seq_len > _MAX_SEQ_LEN:
         raise ValueError(f"top-k takes rows of up to {_MAX_SEQ_LEN} scores, not {seq_len}.")
     mean = k * sample / seq_len
-    rank = (mean + MARGIN * (math.sqrt(mean) + 1)) * (1 + 1 / SLACK)
-    kept = (rank + MARGIN * (math.sqrt(rank) + 1)) * seq_len / sample
+    if banded:
+        ranks = 2 * MARGIN * (math.sqrt(mean * max(1 - k / seq_len, 0)) + 1)
+    else:
+        ranks = mean + MARGIN * (math.sqrt(mean) + 1)
+    ranks *= 1 + 1 / SLACK
+    usual = (ranks + math.sqrt(ranks)) * seq_len / sample
+    most = (ranks + MARGIN * (math.sqrt(ranks) + 1)) * seq_len / sample
     # A row is filtered only if it is longer than the capacity, so it always holds a whole sample.
-    capacity = max(math.ceil(kept / 128) * 128, sample)
-    return Plan(sample, capacity, splits) if 2 * capacity <= seq_len else Plan()
+    capacity = max(math.ceil(most / 128) * 128, sample)
+    return Plan(sample, capacity, splits, math.ceil(usual), banded)
+
+
+def plan_filter(seq_len: int, k: int, sample: int, splits: int) -> Plan:
+    """Plan for one bound, or give up the filter where it would keep most of a row."""
+    plan = plan_list(seq_len, k, sample, splits)
+    return plan if 2 * plan.capacity <= seq_len else Plan()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -52,14 +52,26 @@ def build_triton(
 
 
 @TopK.backend(
-    "tilelang", space={"threads": [64, 128, 256, 512, 1024], "splits": _SPLITS}, where=_fits
+    "tilelang",
+    space={
+        "threads": [32, 64, 128, 256, 512, 1024],
+        "splits": _SPLITS,
+        "sample": [1024, 2048, 4096, 8192, 16384],
+        "prefetch": ["never", "early", "late"],
+    },
+    where=_fits,
 )
 def build_tilelang(
-    problem: TopK, threads: int | None = added(None), splits: int | None = added(None)
+    problem: TopK,
+    threads: int | None = added(None),
+    splits: int | None = added(None),
+    sample: int | None = added(None),
+    prefetch: Literal["never", "early", "late"] | None = added(None),
 ) -> Select:
     from ._tilelang import build
 
-    return _with_output(problem, partial(build, threads=threads, splits=splits))
+    tuned = partial(build, threads=threads, splits=splits, sample=sample, prefetch=prefetch)
+    return _with_output(problem, tuned)
 
 
 def _with_output(problem: TopK, build: Callable[..., Callable[..., None]]) -> Select:

@@ -1,10 +1,34 @@
 import pytest
 import torch
+import yaml
 from project import failures
 
 import kernsweep
 
 DATA = "kernel.data=normal,uniform,clustered,ties,sorted"
+
+
+def case(batch, seq_len, k, backend="tilelang", dtype="fp32", data="normal", **options):
+    shape = {"batch": batch, "seq_len": seq_len, "k": k}
+    return {
+        **{"kernel": "topk", "backend": backend, "dtype": dtype},
+        **{"kernel.data": data, "kernel.ranges": "ragged" if batch > 1 else "full"},
+        **{f"shape.{name}": size for name, size in shape.items()},
+        **{f"options.{name}": value for name, value in options.items()},
+    }
+
+
+SANITIZED = [
+    case(7, 77, 20, dtype="fp16", data="ties"),  # a warp for each row
+    case(3, 3001, 1000),  # a block's registers
+    case(5, 9001, 1000, dtype="bf16"),  # a list in shared memory, and ranges too short for one
+    case(2, 40001, 300, splits=7),  # blocks of one tile each
+    case(2, 40001, 300, threads=64, splits=3, prefetch="late"),  # blocks of several
+    case(2, 20011, 7000, data="ties"),  # two bounds
+    case(1, 40001, 15000, threads=64, splits=5),  # the same, and a list of several tiles
+    case(3, 3001, 64, "triton"),
+    case(2, 20011, 300, "triton"),
+]
 
 
 def test_the_reference_ranks_nan_highest_and_pads_a_short_range():
@@ -67,6 +91,14 @@ def test_both_languages_compile_for_hopper_without_a_gpu(project):
     assert failures(rows.values(), "compiled") == []
 
 
+def test_tilelang_compiles_for_short_rows_and_for_a_large_k_before_hopper(project):
+    cases = {"short": case(4096, 256, 8, dtype="bf16"), "large-k": case(1, 163840, 32768)}
+    project.write("conf/experiment/all.yaml", yaml.safe_dump({"cases": cases}))
+    rows = project.run("experiment=all", "device=sm86", "--json").json
+    assert len(rows) == 2
+    assert failures(rows, "compiled") == []
+
+
 @pytest.mark.gpu
 def test_every_mode_and_distribution_is_ok_on_the_gpu(project):
     grid = ("kernel=topk", "shape.seq_len=4096,16384,163840", "kernel.mode=wrapper,impl", DATA)
@@ -77,18 +109,25 @@ def test_every_mode_and_distribution_is_ok_on_the_gpu(project):
 
 @pytest.mark.gpu
 def test_hard_scores_and_ranges_are_exact_on_the_gpu(project):
+    hard = {"kernel": "hard-topk", "shape.batch": 15, "shape.seq_len": 20011}
+    on_all_backends = [
+        *(hard | {"dtype": dtype} for dtype in ("fp32", "fp16", "bf16")),
+        {"kernel": "topk", "shape.seq_len": 163840, "shape.k": 2048},
+        {"kernel": "add", "shape.n": 100003},
+    ]
+    on_one = [
+        *(
+            hard | {"backend": "tilelang", "shape.seq_len": seq_len, "shape.k": k}
+            for seq_len, k in ((100, 30), (3001, 1500), (20011, 9000), (40001, 16000))
+        ),
+        *SANITIZED,
+        case(1, 163840, 32768),
+        case(140, 300001, 100000, dtype="bf16"),  # one block, with its list in global memory
+    ]
+    cases = {f"case-{i}": c for i, c in enumerate(on_all_backends + on_one)}
     project.add_plugins("hard_topk").write(
-        "conf/experiment/all.yaml",
-        """
-        sweep: {kernel: hard-topk, shape.batch: 15, shape.seq_len: 20011, timer: none}
-        cases:
-          float32: {}
-          float16: {dtype: fp16}
-          bfloat16: {dtype: bf16}
-          longest: {kernel: topk, shape: {batch: 1, seq_len: 163840, k: 2048}}
-          add: {kernel: add, shape.n: 100003}
-        """,
+        "conf/experiment/all.yaml", yaml.safe_dump({"cases": cases})
     )
-    rows = project.run("experiment=all", "--json").json
-    assert len(rows) == 15
+    rows = project.run("experiment=all", "timer=none", "--json").json
+    assert len(rows) == 3 * len(on_all_backends) + len(on_one)
     assert failures(rows, "checked") == []
