@@ -55,8 +55,11 @@ class Project:
             shutil.copy(CHECKOUT / "tests/plugins" / f"{name}.py", self.path / "kernels")
         return self
 
-    def start(self, *arguments, env=None, program=KERNSWEEP, warm=False, **options):
-        """With `warm`, the command and the Pythons that it starts find torch imported."""
+    def start(self, *arguments, env=None, program=KERNSWEEP, under=(), warm=False, **options):
+        """With `warm`, the command and the Pythons that it starts find torch imported.
+
+        `under` is a tool that starts Python, such as a sanitizer.
+        """
         variables = environment({"KERNSWEEP_TEST": str(self.path)} | (env or {}))
         streams = {
             "stdout": subprocess.PIPE,
@@ -65,7 +68,7 @@ class Project:
         }
         options = {"cwd": self.path, "env": variables, "text": True} | streams | options
         with starting_with(self.warm_start if warm else None):
-            return subprocess.Popen([sys.executable, *program, *arguments], **options)
+            return subprocess.Popen([*under, sys.executable, *program, *arguments], **options)
 
     def run(self, *arguments, stdin=None, warm=True, **options):
         """A test of imports, or of how processes start and die, passes `warm=False`."""

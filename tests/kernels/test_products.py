@@ -2,46 +2,23 @@
 
 import pytest
 import torch
+from kernel_cases import FAST, A, B, case, on, sweep
 from project import failures
 
 import kernsweep
-from tests.kernels.test_library import case, sweep
-
-A, B = {"transpose_a": True}, {"transpose_b": True}
-FAST = {"accumulation": "fast"}
-
-SANITIZED = [
-    case("gemm", "bf16", m=70, n=136, k=1000, options={"split_k": 3}),
-    case("gemm", "fp16", m=19, n=45, k=531, options={"split_k": 4}),
-    case("gemm", "bf16", m=3, n=136, k=1096, fields=B, options={"split_k": 1}),
-    case("fp8-gemm", "bf16", m=70, n=144, k=1008, options={"split_k": 1}),
-    case("fp8-gemm", "fp16", m=19, n=45, k=531, fields=FAST, options={"split_k": 2}),
-]
-GPU_CASES = [
-    *SANITIZED,
-    case("gemm", "bf16", m=1001, n=3000, k=1000),
-    case("gemm", "fp16", m=504, n=1528, k=7000, fields=A | B),
-    case("gemm", "fp16", m=8, n=520, k=9001, fields=A),
-    case("gemm", "fp32", m=30, n=200, k=9000),
-    case("fp8-gemm", "fp16", m=2001, n=2056, k=1008),
-    case("fp8-gemm", "bf16", m=2001, n=2056, k=1008, fields=FAST),
-    case("fp8-gemm", "bf16", m=5, n=528, k=16400),
-]
 
 
 def test_split_sums_and_float8_are_right_on_awkward_sizes_in_the_interpreter(project):
-    cases = [
-        case("gemm", "fp16", m=19, n=40, k=1000, fields=B, options={"split_k": 3}),
-        case(
-            "gemm", "fp32", m=5, n=45, k=70, fields=A, options={"split_k": 5}
-        ),  # Two get no terms.
-        case("gemm", "fp16", m=2, n=16, k=8200),
-        case("fp8-gemm", "fp16", m=70, n=40, k=272),
-        case("fp8-gemm", "fp16", m=7, n=40, k=272, fields=FAST, options={"split_k": 2}),
-        case("fp8-gemm", "fp16", m=7, n=45, k=131),
-    ]
-    rows = sweep(project, cases, device="interpret", backend=["triton"])
-    assert failures(rows, "checked") == []
+    cases = on(
+        "triton",
+        case("gemm", "fp16", (19, 40, 1000), B, split_k=3),
+        case("gemm", "fp32", (5, 45, 70), A, split_k=5),  # Two get no terms.
+        case("gemm", "fp16", (2, 16, 8200)),
+        case("fp8-gemm", "fp16", (70, 40, 272)),
+        case("fp8-gemm", "fp16", (7, 40, 272), FAST, split_k=2),
+        case("fp8-gemm", "fp16", (7, 45, 131)),
+    )
+    assert failures(sweep(project, cases, "device=interpret"), "checked") == []
 
 
 @pytest.mark.parametrize(
@@ -125,20 +102,3 @@ def test_a_long_fast_sum_does_not_pass_for_a_promoted_one_in_float16():
 def test_the_float8_cost_counts_each_input_and_output_once():
     problem, inputs = float8_problem(torch.bfloat16, "promoted", k=48)
     assert problem.cost().bytes == sum(x.nbytes for x in (*inputs, problem.reference(*inputs)))
-
-
-@pytest.mark.gpu
-def test_products_are_right_on_awkward_sizes_on_the_gpu(project):
-    rows = sweep(project, GPU_CASES, device="cuda", timer="none", backend=["triton", "tilelang"])
-    assert failures(rows, "checked") == []
-
-
-@pytest.mark.gpu
-def test_torchs_scaled_product_passes_the_float8_check_on_the_gpu(project):
-    cases = [
-        case("fp8-gemm", dtype, m=2001, n=2048, k=8192, fields=fields)
-        for dtype in ("bf16", "fp16")
-        for fields in ({}, FAST)
-    ]
-    rows = sweep(project, cases, device="cuda", timer="none", backend=["torch"])
-    assert failures(rows, "checked") == []

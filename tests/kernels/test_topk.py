@@ -1,34 +1,12 @@
 import pytest
 import torch
 import yaml
+from kernel_cases import case, on, sweep
 from project import failures
 
 import kernsweep
 
 DATA = "kernel.data=normal,uniform,clustered,ties,sorted"
-
-
-def case(batch, seq_len, k, backend="tilelang", dtype="fp32", data="normal", **options):
-    shape = {"batch": batch, "seq_len": seq_len, "k": k}
-    return {
-        **{"kernel": "topk", "backend": backend, "dtype": dtype},
-        **{"kernel.data": data, "kernel.ranges": "ragged" if batch > 1 else "full"},
-        **{f"shape.{name}": size for name, size in shape.items()},
-        **{f"options.{name}": value for name, value in options.items()},
-    }
-
-
-SANITIZED = [
-    case(7, 77, 20, dtype="fp16", data="ties"),  # a warp for each row
-    case(3, 3001, 1000),  # a block's registers
-    case(5, 9001, 1000, dtype="bf16"),  # a list in shared memory, and ranges too short for one
-    case(2, 40001, 300, splits=7),  # blocks of one tile each
-    case(2, 40001, 300, threads=64, splits=3, prefetch="late"),  # blocks of several
-    case(2, 20011, 7000, data="ties"),  # two bounds
-    case(1, 40001, 15000, threads=64, splits=5),  # the same, and a list of several tiles
-    case(3, 3001, 64, "triton"),
-    case(2, 20011, 300, "triton"),
-]
 
 
 def test_the_reference_ranks_nan_highest_and_pads_a_short_range():
@@ -92,11 +70,10 @@ def test_both_languages_compile_for_hopper_without_a_gpu(project):
 
 
 def test_tilelang_compiles_for_short_rows_and_for_a_large_k_before_hopper(project):
-    cases = {"short": case(4096, 256, 8, dtype="bf16"), "large-k": case(1, 163840, 32768)}
-    project.write("conf/experiment/all.yaml", yaml.safe_dump({"cases": cases}))
-    rows = project.run("experiment=all", "device=sm86", "--json").json
-    assert len(rows) == 2
-    assert failures(rows, "compiled") == []
+    cases = on(
+        "tilelang", case("topk", "bf16", (4096, 256, 8)), case("topk", "fp32", (1, 163_840, 32_768))
+    )
+    assert failures(sweep(project, cases, "device=sm86"), "compiled") == []
 
 
 @pytest.mark.gpu
@@ -116,13 +93,8 @@ def test_hard_scores_and_ranges_are_exact_on_the_gpu(project):
         {"kernel": "add", "shape.n": 100003},
     ]
     on_one = [
-        *(
-            hard | {"backend": "tilelang", "shape.seq_len": seq_len, "shape.k": k}
-            for seq_len, k in ((100, 30), (3001, 1500), (20011, 9000), (40001, 16000))
-        ),
-        *SANITIZED,
-        case(1, 163840, 32768),
-        case(140, 300001, 100000, dtype="bf16"),  # one block, with its list in global memory
+        hard | {"backend": "tilelang", "shape.seq_len": seq_len, "shape.k": k}
+        for seq_len, k in ((100, 30), (3001, 1500), (20011, 9000), (40001, 16000))
     ]
     cases = {f"case-{i}": c for i, c in enumerate(on_all_backends + on_one)}
     project.add_plugins("hard_topk").write(
