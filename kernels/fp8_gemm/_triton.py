@@ -11,7 +11,7 @@ import triton.language as tl
 from torch import Tensor
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from ..gemm._plan import Plan
+from ..gemm._product import Plan
 from ..gemm._triton import corner
 from ..gemm._triton_splits import add_splits, new_sums, span_of_split, store_sums
 from .problem import Fp8Gemm
@@ -31,7 +31,7 @@ def _fp8_gemm(
     PROMOTED: tl.constexpr, BULK: tl.constexpr, SPLITS: tl.constexpr, OVERLAP: tl.constexpr,
 ):  # fmt: skip
     row, column = corner(m, N, BLOCK_M, BLOCK_N)
-    first, end = span_of_split(K, BLOCK_K, SPLITS, OVERLAP)
+    first, end = span_of_split(K, BLOCK_K, SPLITS)
     rows, columns = row + tl.arange(0, BLOCK_M), column + tl.arange(0, BLOCK_N)
     # Loaded here, they arrive while the loop runs.
     row_scales = tl.load(scale_a + rows, rows < m)
@@ -49,13 +49,13 @@ def _fp8_gemm(
     if BULK and SPLITS == 1:
         out.store([row, column], sums.to(out.dtype))
     else:
-        store_sums(out, sums, row, column, m, N)
+        store_sums(out, sums, row, column, m, N, OVERLAP)
 
 
 def build(
     problem: Fp8Gemm, plan: Plan, bulk: bool, overlap: bool
 ) -> Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]:
-    tiles, splits = plan.tiles, plan.splits
+    tiles, splits, overlap = plan.tiles, plan.splits, overlap and plan.splits > 1
     block_m, block_n, block_k = tiles.block_m, tiles.block_n, tiles.block_k
     boxes = [[block_m, block_k], [block_n, block_k], [block_m, block_n]]
 

@@ -2,6 +2,7 @@
 
 Tiles of both operands pass through shared memory, several stages ahead of the products. The matrix
 units bound a large product, provided that L2 serves most of those loads, and DRAM a thin one.
+On Hopper, the kernel in `_hopper` takes most problems.
 """
 
 from collections.abc import Callable
@@ -11,22 +12,22 @@ import tilelang.language as T
 import torch
 from torch import Tensor
 
-from ._plan import Plan
+from ._hopper import _tilelang as hopper
+from ._product import Plan, Product
 from ._tilelang_splits import add_splits
 from .problem import Gemm
 
 _BAND = 8
 
 
-def build(
-    problem: Gemm, plan: Plan, bulk: bool, overlap: bool
-) -> Callable[[Tensor, Tensor], Tensor]:
-    m, n, k, tiles, splits = problem.m, problem.n, problem.k, plan.tiles, plan.splits
-    transpose_a, transpose_b = problem.transpose_a, problem.transpose_b
+def multiplier(work: Product, plan: Plan, overlap: bool):
+    """The macro `multiply(a, b, out)`, which launches the kernel. With splits, `out` is their parts."""
+    m, n, k, tiles, splits = work.m, work.n, work.k, plan.tiles, plan.splits
+    transpose_a, transpose_b = work.transpose_a, work.transpose_b
+    bulk = work.has_bulk_copies
     block_m, block_n, block_k = tiles.block_m, tiles.block_n, tiles.block_k
-    a_shape, b_shape = problem.stored_shapes(m, n, k)
-    left_shape, right_shape = problem.stored_shapes(block_m, block_n, block_k)
-    element = str(problem.dtype).removeprefix("torch.")
+    left_shape = (block_k, block_m) if transpose_a else (block_m, block_k)
+    right_shape = (block_n, block_k) if transpose_b else (block_k, block_n)
     grid = (-(-m // block_m), -(-n // block_n), splits)
     steps = -(-k // (block_k * splits))
     # The copy engine writes whole lines, from shared memory that the operands have left. Against
@@ -36,8 +37,8 @@ def build(
     @T.macro
     def multiply(a: T.Tensor, b: T.Tensor, out: T.Tensor) -> None:
         with T.Kernel(*grid, threads=32 * tiles.warps) as (row, column, split):
-            left = T.alloc_shared(left_shape, element)
-            right = T.alloc_shared(right_shape, element)
+            left = T.alloc_shared(left_shape, a.dtype)
+            right = T.alloc_shared(right_shape, b.dtype)
             sums = T.alloc_fragment((block_m, block_n), "float32")
             # Blocks go band by band, so those in flight share operands in L2.
             T.use_swizzle(_BAND)
@@ -60,12 +61,22 @@ def build(
                     T.pdl_trigger()
                 T.copy(sums, out[split, row * block_m, column * block_n])
             elif bulk_store:
-                staged = T.alloc_shared((block_m, block_n), element)
+                staged = T.alloc_shared((block_m, block_n), out.dtype)
                 T.copy(sums, staged)
                 T.copy(staged, out[row * block_m, column * block_n])
             else:
                 T.copy(sums, out[row * block_m, column * block_n])
 
+    return multiply
+
+
+def build(
+    problem: Gemm, work: Product, plan: Plan, overlap: bool
+) -> Callable[[Tensor, Tensor], Tensor]:
+    m, n, splits = problem.m, problem.n, plan.splits
+    a_shape, b_shape = problem.stored_shapes(m, n, problem.k)
+    element = str(problem.dtype).removeprefix("torch.")
+    multiply = (hopper.multiplier if plan.specialized else multiplier)(work, plan, overlap)
     a_type, b_type, out_type = (T.Tensor(shape, element) for shape in (a_shape, b_shape, (m, n)))
 
     def gemm(a: a_type, b: b_type, out: out_type):
@@ -75,7 +86,8 @@ def build(
         multiply(a, b, parts)
         add_splits(parts, out, problem.gpu.sms, overlap)
 
-    compiled = tilelang.compile(T.prim_func(gemm if splits == 1 else split_gemm))
+    program = T.prim_func(gemm if splits == 1 else split_gemm)
+    compiled = tilelang.compile(program, pass_configs=hopper.SETTINGS if plan.specialized else None)
 
     def call(a: Tensor, b: Tensor) -> Tensor:
         out = a.new_empty(m, n)

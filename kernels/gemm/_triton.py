@@ -12,7 +12,7 @@ import triton.language as tl
 from torch import Tensor
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from ._plan import Plan
+from ._product import Plan
 from ._triton_splits import add_splits, new_sums, span_of_split, store_sums
 from .problem import Gemm
 
@@ -36,7 +36,7 @@ def _gemm_bulk(
     SPLITS: tl.constexpr = 1, OVERLAP: tl.constexpr = False,
 ):  # fmt: skip
     row, column = corner(m, n, BLOCK_M, BLOCK_N)
-    first, end = span_of_split(k, BLOCK_K, SPLITS, OVERLAP)
+    first, end = span_of_split(k, BLOCK_K, SPLITS)
     sums = tl.zeros((BLOCK_M, BLOCK_N), tl.float32)
     # The copy engine reads zeros beyond an edge, and writes nothing there.
     for start in range(first, end, BLOCK_K):
@@ -47,7 +47,7 @@ def _gemm_bulk(
         out.store([row, column], sums.to(out.dtype))
     else:
         # n is a multiple of 8 here. Triton must see that to store 16 bytes at a time.
-        store_sums(out, sums, row, column, m, n // 8 * 8)
+        store_sums(out, sums, row, column, m, n // 8 * 8, OVERLAP)
 
 
 @triton.jit
@@ -59,7 +59,7 @@ def _gemm_masked(
 ):  # fmt: skip
     """The rows' lengths are constants, so that loads are as wide as their alignment allows."""
     row, column = corner(m, N, BLOCK_M, BLOCK_N)
-    first, end = span_of_split(K, BLOCK_K, SPLITS, OVERLAP)
+    first, end = span_of_split(K, BLOCK_K, SPLITS)
     rows = (row + tl.arange(0, BLOCK_M)).to(tl.int64)[:, None]
     columns = (column + tl.arange(0, BLOCK_N))[None, :]
     sums = tl.zeros((BLOCK_M, BLOCK_N), tl.float32)
@@ -71,13 +71,13 @@ def _gemm_masked(
         left = tl.load(in_a, (rows < m) & (across < K), 0.0)
         right = tl.load(in_b, (down < K) & (columns < N), 0.0)
         sums = tl.dot(left, right, sums)
-    store_sums(out, sums, row, column, m, N)
+    store_sums(out, sums, row, column, m, N, OVERLAP)
 
 
 def build(
     problem: Gemm, plan: Plan, bulk: bool, overlap: bool
 ) -> Callable[[Tensor, Tensor], Tensor]:
-    tiles, splits = plan.tiles, plan.splits
+    tiles, splits, overlap = plan.tiles, plan.splits, overlap and plan.splits > 1
     block_m, block_n, block_k = tiles.block_m, tiles.block_n, tiles.block_k
     boxes = [*map(list, problem.stored_shapes(block_m, block_n, block_k)), [block_m, block_n]]
 

@@ -11,18 +11,14 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-# Blocks that start early gather on the idle SMs. Few of this size fit on one, so most must spread.
-_WARPS = 32
-_MAX_SUMS = 16 * 32 * _WARPS
+from ._product import adding_block
 
 
 @triton.jit
-def span_of_split(k, BLOCK_K: tl.constexpr, SPLITS: tl.constexpr, OVERLAP: tl.constexpr):
+def span_of_split(k, BLOCK_K: tl.constexpr, SPLITS: tl.constexpr):
     """Where this program's terms start and end. The last splits may get fewer, or none."""
     first, end = 0, k
     if SPLITS > 1:
-        if OVERLAP:
-            tl.extra.cuda.gdc_launch_dependents()
         terms = tl.cdiv(k, BLOCK_K * SPLITS) * BLOCK_K
         first = tl.program_id(1) * terms
         end = tl.minimum(first + terms, k)
@@ -30,8 +26,10 @@ def span_of_split(k, BLOCK_K: tl.constexpr, SPLITS: tl.constexpr, OVERLAP: tl.co
 
 
 @triton.jit
-def store_sums(out, sums, row, column, m, n):
+def store_sums(out, sums, row, column, m, n, OVERLAP: tl.constexpr):
     """Stores a tile in this split's matrix of `out [splits, m, n]`."""
+    if OVERLAP:
+        tl.extra.cuda.gdc_launch_dependents()
     rows = (row + tl.arange(0, sums.shape[0]))[:, None]
     columns = (column + tl.arange(0, sums.shape[1]))[None, :]
     above = tl.program_id(1).to(tl.int64) * m
@@ -39,16 +37,15 @@ def store_sums(out, sums, row, column, m, n):
 
 
 @triton.jit
-def _add_splits(
-    parts, out, size, SPLITS: tl.constexpr, HEIGHT: tl.constexpr, WIDTH: tl.constexpr,
-    OVERLAP: tl.constexpr,
-):  # fmt: skip
+def _add_splits(parts, out, size, SPLITS: tl.constexpr, WIDTH: tl.constexpr, OVERLAP: tl.constexpr):
     places = tl.program_id(0).to(tl.int64) * WIDTH + tl.arange(0, WIDTH)
-    splits = tl.arange(0, HEIGHT).to(tl.int64)[:, None]
+    sums, part = tl.zeros((WIDTH,), tl.float32), parts + places
     if OVERLAP:
         tl.extra.cuda.gdc_wait()
-    values = tl.load(parts + splits * size + places, (splits < SPLITS) & (places < size), 0.0)
-    tl.store(out + places, tl.sum(values, 0), places < size)
+    for _ in tl.static_range(SPLITS):
+        sums += tl.load(part, places < size)
+        part += size
+    tl.store(out + places, sums, places < size)
 
 
 def new_sums(out: Tensor, splits: int) -> Tensor:
@@ -58,9 +55,8 @@ def new_sums(out: Tensor, splits: int) -> Tensor:
 
 def add_splits(parts: Tensor, out: Tensor, sms: int, overlap: bool) -> None:
     splits, size = len(parts), out.numel()
-    height = triton.next_power_of_2(splits)
-    width = min(max(triton.next_power_of_2(triton.cdiv(size, sms)), 32), _MAX_SUMS // height)
-    _add_splits[(triton.cdiv(size, width),)](
-        parts, out, size, splits, height, width, overlap,
-        num_warps=_WARPS, **{"launch_pdl": True} if overlap else {},
+    threads, each = adding_block(size, sms)
+    _add_splits[(triton.cdiv(size, threads * each),)](
+        parts, out, size, splits, threads * each, overlap,
+        num_warps=threads // 32, **{"launch_pdl": True} if overlap else {},
     )  # fmt: skip

@@ -12,9 +12,7 @@ _MAX_COLUMNS = 16384
 _TILE = 4096
 # What an SM should have on its way from memory, to cover the latency.
 _BYTES_IN_FLIGHT = 64 << 10
-# The rest of an SM's memory is L1, in which the widest tiles keep their weights.
-_MAX_SHARED_BYTES = 160 << 10
-_SPARE_BYTES = 8 << 10
+_SPARE_BYTES = 4 << 10
 
 
 @dataclass(frozen=True)
@@ -25,6 +23,7 @@ class BackwardTiles:
     stages: int
     programs: int  # for each stretch of columns
     steps: int  # the tiles of one program
+    holds_weight: bool  # in registers. The widest tiles would spill, and load it for each row.
 
 
 def choose_backward_tiles(
@@ -42,12 +41,12 @@ def choose_backward_tiles(
 
     tiles, stretches = -(-m // rows), -(-n // columns)
     steps = -(-tiles // (programs or max(per_sm * gpu.sms // stretches, 1)))
+    holds_weight = columns < _MAX_COLUMNS
     if not stages:
-        pair = 2 * problem.dtype.itemsize * rows  # a column of the input and of the upstream
-        wanted = -(-_BYTES_IN_FLIGHT // (per_sm * pair * min(n, columns)))
-        room = (min(gpu.shared_bytes, _MAX_SHARED_BYTES) // per_sm - _SPARE_BYTES) // (
-            pair * columns
-        )
+        matrix_bytes = problem.dtype.itemsize * rows  # of one column
+        wanted = -(-_BYTES_IN_FLIGHT // (per_sm * 2 * matrix_bytes * min(n, columns)))
+        stage_bytes = (2 if holds_weight else 3) * matrix_bytes * columns
+        room = (gpu.shared_bytes // per_sm - _SPARE_BYTES) // stage_bytes
         # Triton keeps a buffer less than there are stages, and one of those is being used.
         stages = 1 + min(wanted + 1, room, steps - 1, 4)
-    return BackwardTiles(rows, columns, threads, stages, -(-tiles // steps), steps)
+    return BackwardTiles(rows, columns, threads, stages, -(-tiles // steps), steps, holds_weight)

@@ -34,13 +34,14 @@ def _row_dots(x, weight, dy, dots, N: tl.constexpr, COLUMNS: tl.constexpr):
 @triton.jit
 def _rmsnorm_backward(
     x, weight, scales, dy, dots, dx, parts, m, N: tl.constexpr, ROWS: tl.constexpr,
-    COLUMNS: tl.constexpr, STEPS: tl.constexpr, STAGES: tl.constexpr,
+    COLUMNS: tl.constexpr, STEPS: tl.constexpr, STAGES: tl.constexpr, HOLDS_WEIGHT: tl.constexpr,
 ):  # fmt: skip
     program = tl.program_id(0).to(tl.int64)
     columns = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)[None, :]
-    weights = tl.load(weight + columns, columns < N, 0.0)
+    if HOLDS_WEIGHT:
+        weights = tl.load(weight + columns, columns < N, 0.0)
     part = tl.zeros((ROWS, COLUMNS), tl.float32)
-    for step in tl.range(STEPS, num_stages=STAGES):
+    for step in tl.range(STEPS, num_stages=STAGES, disable_licm=not HOLDS_WEIGHT):
         rows = (step * tl.num_programs(0) + program) * ROWS + tl.arange(0, ROWS)[:, None]
         at = rows * N + columns
         inside = (rows < m) & (columns < N)
@@ -48,6 +49,8 @@ def _rmsnorm_backward(
         normed = tl.load(x + at, inside, 0.0).to(tl.float32) * scale
         upstream = tl.load(dy + at, inside, 0.0).to(tl.float32)
         part += upstream * normed
+        if not HOLDS_WEIGHT:
+            weights = tl.load(weight + columns, columns < N, 0.0)
         weighted = upstream * weights
         if dots is None:
             dot = tl.sum(weighted * normed, 1, keep_dims=True)
@@ -78,7 +81,8 @@ def _gradients(
     parts = dweight if tiles.programs == 1 else scales.new_empty(tiles.programs, n)
     _rmsnorm_backward[(tiles.programs, stretches)](
         x, weight, scales, dy, dots, dx, parts, m, n, tiles.rows, tiles.columns, tiles.steps,
-        tiles.stages, num_warps=tiles.threads // 32, maxnreg=128,  # so that an SM holds 512 threads
+        tiles.stages, tiles.holds_weight, num_warps=tiles.threads // 32,
+        maxnreg=128,  # so that an SM holds 512 threads
     )  # fmt: skip
     if tiles.programs > 1:
         rows = power_of_two(tiles.programs)

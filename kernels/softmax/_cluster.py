@@ -28,11 +28,14 @@ __device__ __forceinline__ unsigned in_block(const void* pointer, int rank) {
   asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(address) : "r"(in_shared(pointer)), "r"(rank));
   return address;
 }
-__device__ __forceinline__ void expect_bytes(void* barrier, int bytes) {
+__device__ __forceinline__ void open_inbox(void* barrier) {
   asm volatile(
       "mbarrier.init.shared::cta.b64 [%0], 1;"
-      "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
-      "fence.mbarrier_init.release.cluster;" ::"r"(in_shared(barrier)), "r"(bytes) : "memory");
+      "fence.mbarrier_init.release.cluster;" ::"r"(in_shared(barrier)) : "memory");
+}
+__device__ __forceinline__ void expect_bytes(void* barrier, int bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
+               ::"r"(in_shared(barrier)), "r"(bytes) : "memory");
 }
 __device__ __forceinline__ void post_pair(void* slot, void* barrier, int rank, float a, float b) {
   asm volatile(
@@ -94,8 +97,10 @@ class Cluster:
 def enter(cluster, barrier):
     T.annotate_min_blocks_per_sm(cluster.blocks_per_sm)
     if T.get_thread_binding() == 0:
-        T.call_extern("handle", "expect_bytes", T.address_of(barrier[0]), 8 * cluster.warps)
+        T.call_extern("handle", "open_inbox", T.address_of(barrier[0]))
     T.sync_threads()
+    if T.get_thread_binding() == 0:
+        T.call_extern("handle", "expect_bytes", T.address_of(barrier[0]), 8 * cluster.warps)
     T.cluster_arrive_relaxed()
 
 

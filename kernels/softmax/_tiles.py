@@ -61,14 +61,19 @@ def choose_tiles(
     `operands` counts the matrices that a tile holds at once.
     """
     m, n, sms = problem.m, problem.n, problem.gpu.sms
-    is_long = n > _MAX_COLUMNS // operands
+    is_aligned = n * problem.dtype.itemsize % 16 == 0
+    is_long = n > (_MAX_COLUMNS if is_aligned and operands == 1 else _MAX_COLUMNS // 2 // operands)
     if not splits and is_long and m < 2 * sms:
         splits = power_of_two(min(-(-8 * sms // m), n // _LEAST_PART))
     if splits and splits > 1:
         columns = columns or min(max(power_of_two(-(-n // splits)), 128), 8192 // operands)
         return Tiles(rows or 1, columns, threads or min(max(columns // 16, 32), 256), splits)
     if is_long:
-        return Tiles(rows or 1, columns or 16384, threads or 1024)
+        # Each load of an unaligned element holds a register, and so does its address.
+        wide, many = (
+            (min(power_of_two(n) // 2, 16384), 1024) if is_aligned else (2048, 256 * operands)
+        )
+        return Tiles(rows or 1, columns or wide, threads or many)
     columns = columns or power_of_two(n)
     # An SM must hold two blocks for one to load while the other reduces. On long rows that takes
     # fewer threads, since each has registers of its own besides its share of the row.

@@ -20,7 +20,10 @@ from ._tiles import Tiles
 
 @triton.jit
 def _softmax_backward(y, dy, dx, m, N: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
-    rows = (tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS))[:, None]
+    # Backwards, since the forward pass has left the last rows in L2.
+    rows = ((tl.num_programs(0) - 1 - tl.program_id(0)).to(tl.int64) * ROWS + tl.arange(0, ROWS))[
+        :, None
+    ]
     columns = tl.arange(0, COLUMNS)[None, :]
     at = rows * N + columns
     inside = (rows < m) & (columns < N)

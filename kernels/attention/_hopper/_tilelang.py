@@ -177,7 +177,7 @@ def compile_specialized(problem: Attention, tiles: HopperTiles) -> tilelang.JITK
                 following = 1 + mine % warpgroups
                 if tiles.turns and following == 1:
                     T.named_barrier_arrive(following, 256)
-                use = T.alloc_var("int32", init=0)
+                use, steps = T.alloc_var("int32", init=0), T.alloc_var("int32")
                 for wave in T.serial(order.waves(block)):
                     _, first = locate(block, wave)
                     wait(q_full, wave)
@@ -189,7 +189,9 @@ def compile_specialized(problem: Attention, tiles: HopperTiles) -> tilelang.JITK
                     finish(scores, 0, k_free, use)
                     softmax(scores, peak, decay, total, first, 0)
                     T.copy(scores, powers)
-                    for step in T.serial(1, steps_of(first)):
+                    # In a variable, since TileLang takes a trip count that may be 0 or 1 for 1.
+                    steps = steps_of(first)
+                    for step in T.serial(1, steps):
                         wait(k_full, use + 1)
                         if tiles.turns:
                             T.sync_threads(mine, 256)
