@@ -81,11 +81,14 @@ def multiplier(work: Product, plan: Plan, overlap: bool):
                 stage = use % stages
                 _wait(free, use + stages)  # The phase of the lap before; the first lap passes.
                 # The copy engine reads zeros beyond an edge, and writes nothing there.
-                tile_a = _box(a, in_a(top, start), left.shape[1:])
-                tile_b = _box(b, in_b(start, first), right.shape[1:])
-                both = 0b11 if plan.multicast else None
-                T.tma_copy(tile_b, right[stage, :, :], barrier=full[stage], cluster_mask=both)
-                T.tma_copy(tile_a, left[stage, :, :], barrier=full[stage])
+                T.tma_copy(
+                    _box(b, in_b(start, first), in_b(terms, columns)), right[stage, :, :],
+                    barrier=full[stage], cluster_mask=0b11 if plan.multicast else None,
+                )  # fmt: skip
+                T.tma_copy(
+                    _box(a, in_a(top, start), in_a(rows, terms)), left[stage, :, :],
+                    barrier=full[stage],
+                )  # fmt: skip
                 T.mbarrier_arrive(full[stage])
 
     @T.macro
