@@ -61,6 +61,7 @@ SMALL = [
         case("gemm", "bf16", (70, 136, 1000), split_k=3),
         case("gemm", "fp16", (19, 45, 531), split_k=4),
         case("gemm", "bf16", (3, 136, 1096), B, split_k=1),
+        case("gemm", "fp16", (1, 77, 99)),  # a single row of odd length
         case("fp8-gemm", "bf16", (70, 144, 1008), split_k=1),
         case("fp8-gemm", "fp16", (19, 45, 531), FAST, split_k=2),
         case("softmax", "fp32", (301, 77)),
@@ -74,6 +75,14 @@ SMALL = [
     *on("triton", case("attention", "bf16", (1, 2, 1, 150, 64), CAUSAL)),
     *on(
         "tilelang",
+        case("gemm", "bf16", (70, 136, 1000), split_k=3, specialize=False),
+        case("fp8-gemm", "bf16", (70, 144, 1008), specialize=False),
+        # In these three a block takes several tiles. Those of 16 rows are swapped.
+        case("gemm", "bf16", (1100, 1224, 200), block_m=64, block_n=64, stages=3, multicast=True),
+        case("gemm", "fp16", (200, 2568, 136), B, block_m=16, block_n=128, split_k=2),
+        case("fp8-gemm", "fp16", (1100, 4200, 272), block_m=128, block_n=256, multicast=True),
+        case("gemm", "bf16", (641, 651, 661)),  # aligned copies of the operands
+        case("fp8-gemm", "bf16", (21, 200, 1040), FAST, block_m=16, split_k=1),
         case("softmax", "fp16", (3, 3001), columns=1024),  # a row that is read twice
         case("rmsnorm", "fp32", (3, 3001), columns=1024),
         # In these three a block takes several tiles, so that each ring of buffers goes round.
@@ -84,7 +93,7 @@ SMALL = [
         case("attention", "bf16", (1, 2, 1, 150, 64), CAUSAL, specialize=False),
         case("topk", "fp16", (7, 77, 20), TIES),  # a warp for each row
         case("topk", "bf16", (5, 9001, 1000), RAGGED),  # a list in shared memory
-        case("topk", "fp32", (2, 40_001, 300), RAGGED, threads=64, splits=3, prefetch="late"),
+        case("topk", "fp32", (2, 40_001, 300), RAGGED, threads=64, splits=3),
         case("topk", "fp32", (2, 20_011, 7000), TIES),  # two bounds
         case("topk", "fp32", (1, 40_001, 15_000), threads=64, splits=5),  # a list of several tiles
     ),
@@ -126,6 +135,13 @@ LARGE = [
     ),
     *on(
         "tilelang",
+        case("gemm", "bf16", (2312, 1032, 520), A, block_m=128, multicast=True),  # a low last band
+        case("gemm", "bf16", (1001, 2504, 1000), block_m=160, block_n=128),
+        case("gemm", "fp16", (777, 2048, 1000), block_m=112, split_k=2, multicast=True),
+        case("gemm", "bf16", (17, 5001, 1000), B),  # Only the output is unaligned.
+        case("gemm", "fp16", (641, 648, 661), A | B),
+        case("fp8-gemm", "bf16", (301, 333, 1008)),
+        case("gemm", "bf16", (2001, 2056, 1000), specialize=False),
         case("attention", "bf16", (5, 18, 6, 2001, 64), CAUSAL, queries=192),  # three sections
         case("attention", "fp16", (3, 10, 5, 1001, 80), queries=128, stages=3),
         case("attention", "bf16", (1, 33, 11, 777, 192), CAUSAL, stages=1),

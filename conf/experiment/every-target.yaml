@@ -1,7 +1,7 @@
 # @package _global_
 description: Do the built-in kernels compile for each architecture, within its shared memory?
 sweep:
-  kernel: [add, attention, cross-entropy, gemm, qkv-gemm, rmsnorm, softmax, topk]
+  kernel: [add, attention, cross-entropy, fp8-gemm, gemm, qkv-gemm, rmsnorm, softmax, topk]
   shape: [null, llama3-8b, deepseek-v3.2]
   backend: [triton, tilelang, cuda]
   dtype: [float16, bfloat16, float32]

@@ -16,3 +16,5 @@ kernels:
     latent: {m: 4096, n: 512}
   softmax:
     logits: {m: 64, n: 129280}
+  cross-entropy:
+    training: {tokens: 4096, vocab: 129280}

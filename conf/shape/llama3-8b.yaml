@@ -16,3 +16,5 @@ kernels:
   attention:
     prefill: {batch: 1, heads: 32, kv_heads: 8, seq_len: 4096, head_dim: 128, kernel.causal: true}
     longest: {batch: 1, heads: 32, kv_heads: 8, seq_len: 8192, head_dim: 128, kernel.causal: true}
+  cross-entropy:
+    training: {tokens: 4096, vocab: 128256}

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from ..gemm._hopper import _tilelang as hopper
 from ..gemm._product import Plan, Product
+from ..gemm._tilelang_loads import load_settings
 from ..gemm._tilelang_splits import add_splits
 from .problem import Fp8Gemm
 
@@ -42,8 +43,8 @@ def multiplier(work: Product, plan: Plan, overlap: bool):
             # Loads read zeros beyond an edge, and stores write nothing there.
             for step in T.Pipelined(steps, num_stages=tiles.stages):
                 start = (split * steps + step) * block_k
-                T.copy(a[top, start], left, disable_tma=not bulk)
-                T.copy(b[first, start], right, disable_tma=not bulk)
+                T.copy(a[top, start], left, **load_settings(a, bulk))
+                T.copy(b[first, start], right, **load_settings(b, bulk))
                 if work.promoted:
                     T.gemm(left, right, latest, False, True, _BY_ROWS, clear_accum=True)
                     for i, j in T.Parallel(block_m, block_n):

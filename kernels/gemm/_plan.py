@@ -11,7 +11,7 @@ from kernsweep import Unsupported
 from ._product import PROMOTED_TERMS, Options, Plan, Product, ceil
 from ._tiles import SPARE_SHARED_BYTES, Tiles, require_fit, require_sizes, warps_misfit
 
-_HEIGHTS, _WIDTHS = (128, 64, 32, 16), (256, 128, 64, 32)
+_HEIGHTS, _WIDTHS = (128, 64, 32, 16), (256, 128, 64)
 # Each promoted sum takes two of a thread's 255 registers.
 _MAX_PROMOTED_SUMS_PER_THREAD = 64
 
@@ -80,7 +80,7 @@ def _output_tiles(work: Product, options: Options, least_warps: int) -> list[tup
     tiles = list(
         product(
             [options.block_m] if options.block_m else heights,
-            [options.block_n] if options.block_n else _WIDTHS,
+            [options.block_n] if options.block_n else _WIDTHS if work.n > 32 else [32],
         )
     )
 

@@ -24,14 +24,15 @@ class Product:
     promoted: bool = False  # whether each step's sums are added up outside the matrix units
 
     @property
-    def row_bytes(self) -> tuple[int, int, int]:
-        """The lengths of the rows in which `a`, `b` and the output lie in memory."""
-        a, b = self.m if self.transpose_a else self.k, self.k if self.transpose_b else self.n
-        return a * self.itemsize, b * self.itemsize, self.n * max(self.itemsize, 2)
+    def row_lengths(self) -> tuple[int, int]:
+        """Those of the rows in which `a` and `b` lie in memory."""
+        return self.m if self.transpose_a else self.k, self.k if self.transpose_b else self.n
 
     @property
     def is_aligned(self) -> bool:
-        return all(length % 16 == 0 for length in self.row_bytes)
+        """Whether the rows of the operands and of the output are multiples of 16 bytes."""
+        operands = all(length * self.itemsize % 16 == 0 for length in self.row_lengths)
+        return operands and self.n * max(self.itemsize, 2) % 16 == 0
 
     @property
     def has_bulk_copies(self) -> bool:

@@ -13,7 +13,9 @@ import torch
 from torch import Tensor
 
 from ._hopper import _tilelang as hopper
+from ._hopper._plan import row_strides
 from ._product import Plan, Product
+from ._tilelang_loads import load_settings
 from ._tilelang_splits import add_splits
 from .problem import Gemm
 
@@ -48,13 +50,13 @@ def multiplier(work: Product, plan: Plan, overlap: bool):
             for step in T.Pipelined(steps, num_stages=tiles.stages):
                 start = (split * steps + step) * block_k
                 if transpose_a:
-                    T.copy(a[start, row * block_m], left, disable_tma=not bulk)
+                    T.copy(a[start, row * block_m], left, **load_settings(a, bulk))
                 else:
-                    T.copy(a[row * block_m, start], left, disable_tma=not bulk)
+                    T.copy(a[row * block_m, start], left, **load_settings(a, bulk))
                 if transpose_b:
-                    T.copy(b[column * block_n, start], right, disable_tma=not bulk)
+                    T.copy(b[column * block_n, start], right, **load_settings(b, bulk))
                 else:
-                    T.copy(b[start, column * block_n], right, disable_tma=not bulk)
+                    T.copy(b[start, column * block_n], right, **load_settings(b, bulk))
                 T.gemm(left, right, sums, transpose_a, transpose_b, policy=T.GemmWarpPolicy.FullRow)
             if splits > 1:
                 if overlap:
@@ -77,7 +79,10 @@ def build(
     a_shape, b_shape = problem.stored_shapes(m, n, problem.k)
     element = str(problem.dtype).removeprefix("torch.")
     multiply = (hopper.multiplier if plan.specialized else multiplier)(work, plan, overlap)
-    a_type, b_type, out_type = (T.Tensor(shape, element) for shape in (a_shape, b_shape, (m, n)))
+    a_stride, b_stride = strides = row_strides(work) if plan.specialized else work.row_lengths
+    a_type = T.StridedTensor(a_shape, (a_stride, 1), element)
+    b_type = T.StridedTensor(b_shape, (b_stride, 1), element)
+    out_type = T.Tensor((m, n), element)
 
     def gemm(a: a_type, b: b_type, out: out_type):
         multiply(a, b, out)
@@ -92,7 +97,14 @@ def build(
     def call(a: Tensor, b: Tensor) -> Tensor:
         out = a.new_empty(m, n)
         parts = [a.new_empty(splits, m, n, dtype=torch.float32)] if splits > 1 else []
-        compiled(*problem.stored(a, b), out, *parts)
+        compiled(*map(_with_stride, problem.stored(a, b), strides), out, *parts)
         return out
 
     return call
+
+
+def _with_stride(matrix: Tensor, stride: int) -> Tensor:
+    height, length = matrix.shape
+    return (
+        matrix if stride == length else matrix.new_empty(height, stride)[:, :length].copy_(matrix)
+    )

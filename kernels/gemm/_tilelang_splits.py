@@ -16,7 +16,8 @@ def add_splits(parts: T.Tensor, out: T.Tensor, sms: int, overlap: bool) -> None:
     splits, size = int(parts.shape[0]), int(out.shape[0]) * int(out.shape[1])
     threads, each = adding_block(size, sms)
     flat_parts, flat_out = T.reshape(parts, (splits, size)), T.reshape(out, (size,))
-    with T.Kernel(-(-size // (threads * each)), threads=threads) as block:
+    # TileLang gives every launch of a function the same clusters, so the blocks come in pairs.
+    with T.Kernel(2 * -(-size // (2 * threads * each)), threads=threads) as block:
         sums = T.alloc_local((each,), "float32")
         values = T.alloc_local((splits, each), "float32")
         first = (block * threads + T.get_thread_binding()) * each

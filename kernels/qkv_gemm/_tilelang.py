@@ -10,6 +10,7 @@ import tilelang.language as T
 import torch
 from torch import Tensor
 
+from ..gemm._tilelang_loads import load_settings
 from ._tiles import Tiles
 
 
@@ -20,7 +21,7 @@ def build(
     grid = (-(-m // block_m), -(-width // block_n), shards)
     element = str(dtype).removeprefix("torch.")
     # The copy engine needs rows that are 16-byte aligned.
-    unaligned = any(size * dtype.itemsize % 16 for size in (width, k))
+    bulk = all(size * dtype.itemsize % 16 == 0 for size in (width, k))
 
     @T.prim_func
     def qkv_gemm(
@@ -36,8 +37,8 @@ def build(
             T.clear(sums)
             # T.copy reads zeros beyond an edge, and writes nothing there.
             for step in T.Pipelined(T.ceildiv(k, block_k), num_stages=tiles.stages):
-                T.copy(a[row * block_m, step * block_k], left, disable_tma=unaligned)
-                T.copy(b[shard, step * block_k, column * block_n], right, disable_tma=unaligned)
+                T.copy(a[row * block_m, step * block_k], left, **load_settings(a, bulk))
+                T.copy(b[shard, step * block_k, column * block_n], right, **load_settings(b, bulk))
                 T.gemm(left, right, sums)
             T.copy(sums, out[shard, row * block_m, column * block_n])
 

@@ -71,7 +71,7 @@ def choose_tiles(
     if is_long:
         # Each load of an unaligned element holds a register, and so does its address.
         wide, many = (
-            (min(power_of_two(n) // 2, 16384), 1024) if is_aligned else (2048, 256 * operands)
+            (min(power_of_two(n) // 2, 16384), 1024) if is_aligned else (2048, 256 * operands**2)
         )
         return Tiles(rows or 1, columns or wide, threads or many)
     columns = columns or power_of_two(n)

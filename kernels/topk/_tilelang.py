@@ -49,7 +49,6 @@ def _configure_long(
     threads: int | None,
     splits: int | None,
     sample: int | None,
-    prefetch: str | None,
 ) -> Config:
     """Few rows get wide blocks for latency; many get narrow ones, whose phases overlap on an SM."""
     blocks_per_sm = power_of_two(-(-batch // sms), 1, 4)
@@ -67,8 +66,6 @@ def _configure_long(
     band = plan_list(seq_len, k, sample, splits, banded=True)
     if plan.usual > _FEW_SCORES and plan.usual > 1.5 * band.usual:
         plan = band
-    if prefetch is None:
-        prefetch = "early" if blocks_per_sm == 1 and batch * seq_len <= 2**21 else "never"
     each = -(-seq_len // (threads * splits))
     tiles = -(-each // _MOST_DEPTH)
     has_registers = threads * blocks_per_sm <= 512
@@ -78,7 +75,7 @@ def _configure_long(
         blocks_per_sm=blocks_per_sm,
         row_depth=-(-each // tiles),
         list_depth=min(max(-(-plan.usual // threads), 2), 24 if has_registers else 16),
-        prefetch=prefetch,
+        prefetch=blocks_per_sm == 1 and batch * seq_len <= 2**21,
     )
 
 
@@ -92,14 +89,13 @@ def build(
     threads: int | None = None,
     splits: int | None = None,
     sample: int | None = None,
-    prefetch: str | None = None,
 ) -> Callable[[Tensor, Tensor, Tensor, Tensor], None]:
     """Return `launch(scores, starts, ends, out)`. Its calls share scratch, so must not overlap."""
     problem = batch, seq_len, k, str(dtype).removeprefix("torch.")
     if (splits or 1) == 1 and (team := _short_threads(batch, seq_len, k, sms, threads)):
         return tilelang.compile(_tilelang_short.program(*problem, team), pass_configs=_PASS_CONFIGS)
 
-    config = _configure_long(batch, seq_len, k, sms, threads, splits, sample, prefetch)
+    config = _configure_long(batch, seq_len, k, sms, threads, splits, sample)
     kernel = tilelang.compile(_tilelang_long.program(*problem, config), pass_configs=_PASS_CONFIGS)
     list_shape = (batch, config.plan.capacity) if config.list_is_global else (1, 1)
     values = torch.empty(list_shape, dtype=dtype, device=device)

@@ -18,7 +18,6 @@ from ._tilelang_select import Keys, Team, clear_histogram, descend, write_larges
 from ._tilelang_warp import KEY_BITS, PRELUDE, Buffer, Value, cuda, to_key
 
 _LINE_BYTES = 128
-_LATE_SCORES = 32768  # of each block. Those of all SMs then fit in L2.
 # With the histogram, this stays under the 99 KiB that a block may have on any GPU from sm80 on.
 _SHARED_CANDIDATES = 8192
 
@@ -30,7 +29,7 @@ class Config:
     blocks_per_sm: int
     row_depth: int  # scores that a thread filters at a time
     list_depth: int  # keys that it holds while selecting
-    prefetch: str
+    prefetch: bool  # whether scores are few enough to load ahead without holding up the sample
 
     @property
     def list_is_global(self) -> bool:
@@ -137,7 +136,7 @@ def program(batch: int, seq_len: int, k: int, score_type: str, config: Config) -
 
             start = starts[index]
             length = ends[index]
-            if config.prefetch == "early":
+            if config.prefetch:
                 # The scores travel to L2 while the range and then the sample are awaited.
                 ahead = split * longest_share
                 _prefetch(team, row, ahead, T.min(longest_share, seq_len - ahead))
@@ -157,9 +156,6 @@ def program(batch: int, seq_len: int, k: int, score_type: str, config: Config) -
                 first = start + split * share
                 own = T.min(share, length - split * share)
                 sample = load_sample(team, row, start, length, plan.sample)
-                if config.prefetch == "late":
-                    # Many scores would hold up the sample, so they follow it.
-                    _prefetch(team, row, first, T.min(own, _LATE_SCORES))
                 floors, bounds = find_bounds(team, sample, length, k, key_bits, plan)
                 filter_scores(team, row, first, own, bounds, config.row_depth, plan, once)
                 team.sync()

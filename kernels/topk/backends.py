@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -57,7 +57,6 @@ def build_triton(
         "threads": [32, 64, 128, 256, 512, 1024],
         "splits": _SPLITS,
         "sample": [1024, 2048, 4096, 8192, 16384],
-        "prefetch": ["never", "early", "late"],
     },
     where=_fits,
 )
@@ -66,11 +65,10 @@ def build_tilelang(
     threads: int | None = added(None),
     splits: int | None = added(None),
     sample: int | None = added(None),
-    prefetch: Literal["never", "early", "late"] | None = added(None),
 ) -> Select:
     from ._tilelang import build
 
-    tuned = partial(build, threads=threads, splits=splits, sample=sample, prefetch=prefetch)
+    tuned = partial(build, threads=threads, splits=splits, sample=sample)
     return _with_output(problem, tuned)
 
 

@@ -1,16 +1,21 @@
 import pytest
 from project import failures
 
-KERNELS = "kernel=add,attention,cross-entropy,gemm,qkv-gemm,rmsnorm,softmax,topk"
+KERNELS = "kernel=add,attention,cross-entropy,fp8-gemm,gemm,qkv-gemm,rmsnorm,softmax,topk"
 
 
 def test_each_built_in_kernel_has_a_space_that_starts_from_its_defaults(project):
     points = project.plan(KERNELS, "backend=triton,tilelang", "device=sm90", "search=auto")
-    assert len(points) == 15
+    assert len(points) == 17
     assert all(point["search"]["from_defaults"] for point in points)
     spaces = {(point["kernel"], point["backend"]): point["search"] for point in points}
     assert spaces["gemm", "triton"]["valid"] >= 1000
-    for kernel in ("attention", "gemm", "qkv-gemm"):  # Half a warpgroup may hang on Hopper.
+    for kernel in (
+        "attention",
+        "fp8-gemm",
+        "gemm",
+        "qkv-gemm",
+    ):  # Half a warpgroup may hang on Hopper.
         assert all(warps % 4 == 0 for warps in spaces[kernel, "tilelang"]["space"]["warps"])
 
 

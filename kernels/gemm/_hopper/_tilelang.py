@@ -11,12 +11,14 @@ as its transpose, with the operands swapped.
 
 # mypy: allow-untyped-defs
 
+import os
+
 import tilelang
 import tilelang.language as T
 
 from .._product import Plan, Product
 from ._order import Order
-from ._plan import is_swapped
+from ._plan import is_staged, is_swapped
 
 SETTINGS = {
     # The kernel has its own barriers, and its buffers are all in use at once.
@@ -57,7 +59,9 @@ def multiplier(work: Product, plan: Plan, overlap: bool):
     )
     rows, columns, terms, stages, warps = vars(plan.tiles).values()
     workers, steps, cluster = 32 * warps, -(-work.k // (terms * plan.splits)), order.cluster
-    swapped, is_staged = is_swapped(rows), plan.splits == 1
+    LAB = os.environ.get("LAB", "")
+    PEER = plan.multicast and "C" in LAB
+    swapped, has_staging = is_swapped(rows), is_staged(work, plan.splits)
     # Promotion takes a second register for each sum. The halves of the widest tiles share those.
     width = columns // 2 if work.promoted and rows * columns > 96 * workers else columns
     offsets = tuple(range(0, columns, width))
@@ -73,31 +77,42 @@ def multiplier(work: Product, plan: Plan, overlap: bool):
         return (column, row) if swapped else (row, column)
 
     @T.macro
-    def load(a, b, left, right, full, free, block):
+    def load(a, b, left, right, full, free, peer, block):
         for wave in T.serial(order.waves(block)):
             split, top, first = order.corner(block, wave)
             for step in T.serial(steps):
                 use, start = wave * steps + step, (split * steps + step) * terms
                 stage = use % stages
                 _wait(free, use + stages)  # The phase of the lap before; the first lap passes.
+                if PEER:
+                    if block % 2 == 0:
+                        _wait(peer, use)
                 # The copy engine reads zeros beyond an edge, and writes nothing there.
                 T.tma_copy(
                     _box(b, in_b(start, first), in_b(terms, columns)), right[stage, :, :],
-                    barrier=full[stage], cluster_mask=0b11 if plan.multicast else None,
+                    barrier=full[stage], cluster_mask=0b11 if plan.multicast and 'B' not in LAB else None,
                 )  # fmt: skip
                 T.tma_copy(
                     _box(a, in_a(top, start), in_a(rows, terms)), left[stage, :, :],
                     barrier=full[stage],
                 )  # fmt: skip
-                T.mbarrier_arrive(full[stage])
+                if T.shuffle_elect(32):
+                    T.mbarrier_arrive(full[stage])
+                    if PEER:
+                        if block % 2 == 1:
+                            T.mbarrier_arrive(peer[stage], 0)
+        if plan.multicast and "D" not in LAB:
+            # No block leaves while the other may still arrive at its barriers.
+            for stage in T.serial(stages):
+                _wait(free, order.waves(block) * steps + stages + stage)
 
     @T.macro
     def release(free, use):
         """Each warp gives a stage back to every block that can write to it."""
         lane = T.get_thread_binding() % 32
         T.sync_warp()
-        if lane < cluster:
-            T.mbarrier_arrive(free[use % stages], lane if plan.multicast else None)
+        if lane < (1 if PEER else cluster):
+            T.mbarrier_arrive(free[use % stages], lane if plan.multicast and not PEER else None)
 
     @T.macro
     def start_product(left, right, sums, clear):
@@ -152,13 +167,14 @@ def multiplier(work: Product, plan: Plan, overlap: bool):
         with T.Kernel(order.blocks, threads=workers + 128, cluster_dims=pairs) as block:
             left = T.alloc_shared((stages, *in_a(rows, terms)), a.dtype)
             right = T.alloc_shared((stages, *in_b(terms, columns)), b.dtype)
-            staged = {at: T.alloc_shared((rows, width), out.dtype) for at in offsets if is_staged}
+            staged = {at: T.alloc_shared((rows, width), out.dtype) for at in offsets if has_staging}
             row_scales = T.alloc_shared(rows, "float32")
             column_scales = T.alloc_shared(columns, "float32")
-            full = T.alloc_barrier([32] * stages)
+            full = T.alloc_barrier([1] * stages)
             free = (T.alloc_cluster_barrier if pairs else T.alloc_barrier)(
-                [warps * cluster] * stages
+                [warps * (1 if PEER else cluster)] * stages
             )
+            peer = T.alloc_cluster_barrier([1] * stages) if PEER else None
             # The storing warp is ready for a tile, and the tile is ready for it.
             ready, solved = T.alloc_barrier([32]), T.alloc_barrier([workers])
             halves = {at: T.alloc_fragment(sums_shape, "float32") for at in offsets}
@@ -168,7 +184,7 @@ def multiplier(work: Product, plan: Plan, overlap: bool):
                 if warps > 4:
                     T.dec_max_nreg(_COPYING_REGISTERS)
                 if thread < workers + 32:
-                    load(a, b, left, right, full, free, block)
+                    load(a, b, left, right, full, free, peer, block)
                 elif thread < workers + 64:
                     for wave in T.serial(order.waves(block)):
                         _, top, first = order.corner(block, wave)
@@ -185,7 +201,7 @@ def multiplier(work: Product, plan: Plan, overlap: bool):
                     T.inc_max_nreg(_MULTIPLYING_REGISTERS)
                 for wave in T.serial(order.waves(block)):
                     add_up(left, right, full, free, wave, halves)
-                    if overlap and not is_staged:
+                    if overlap and plan.splits > 1:
                         T.pdl_trigger()
                     _wait(ready, wave)
                     for at, sums in halves.items():
@@ -193,14 +209,14 @@ def multiplier(work: Product, plan: Plan, overlap: bool):
                             for i, j in T.Parallel(*sums_shape):
                                 row, column = in_sums(i, j)
                                 sums[i, j] *= row_scales[row] * column_scales[at + column]
-                        if is_staged:
+                        if staged:
                             write(sums, staged[at], (0, 0))
                             T.fence_proxy_async()
                         else:
                             split, top, first = order.corner(block, wave)
-                            write(sums, out, (split, top, first + at))
+                            write(sums, out, (split, top, first + at)[-len(out.shape) :])
                     T.mbarrier_arrive(solved[0])
-            if plan.multicast:
+            if plan.multicast and "D" in LAB:
                 # No block leaves while the other may still arrive at its barriers.
                 T.cluster_arrive_relaxed()
                 T.cluster_wait()
