@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from ._hopper import _tilelang as hopper
-from ._hopper._plan import row_strides
+from ._hopper._layout import row_strides
 from ._product import Plan, Product
 from ._tilelang_loads import load_settings
 from ._tilelang_splits import add_splits
@@ -23,7 +23,7 @@ _BAND = 8
 
 
 def multiplier(work: Product, plan: Plan, overlap: bool):
-    """The macro `multiply(a, b, out)`, which launches the kernel. With splits, `out` is their parts."""
+    """The macro `multiply(a, b, out)`, which launches it. With splits, `out` is their parts."""
     m, n, k, tiles, splits = work.m, work.n, work.k, plan.tiles, plan.splits
     transpose_a, transpose_b = work.transpose_a, work.transpose_b
     bulk = work.has_bulk_copies

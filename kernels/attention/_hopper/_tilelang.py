@@ -12,6 +12,7 @@ import math
 import tilelang
 import tilelang.language as T
 
+from ...gemm._hopper._tilelang import SETTINGS, wait
 from ..problem import Attention
 from ._order import choose_order
 from ._tiles import REGISTERS, HopperTiles
@@ -19,13 +20,8 @@ from ._tiles import REGISTERS, HopperTiles
 _BY_ROWS = T.GemmWarpPolicy.FullRow
 # A thread holds two neighbours of every 8 columns, so it can fold a row into 8 on its own.
 _FOLDED = 8
-_SETTINGS = {
-    tilelang.PassConfigKey.TL_ENABLE_FAST_MATH: True,  # An exponential is one instruction.
-    # The kernel has its own barriers, and its buffers are all in use at once.
-    tilelang.PassConfigKey.TL_DISABLE_WARP_SPECIALIZED: True,
-    tilelang.PassConfigKey.TL_DISABLE_THREAD_STORAGE_SYNC: True,
-    tilelang.PassConfigKey.TL_DISABLE_SHARED_MEMORY_REUSE: True,
-}
+# With fast math, an exponential is one instruction.
+_SETTINGS = SETTINGS | {tilelang.PassConfigKey.TL_ENABLE_FAST_MATH: True}
 
 
 def compile_specialized(problem: Attention, tiles: HopperTiles) -> tilelang.JITKernel:
@@ -52,11 +48,6 @@ def compile_specialized(problem: Attention, tiles: HopperTiles) -> tilelang.JITK
 
     def steps_of(first):
         return last_visible(T.min(first + rows, seq_len) - 1) // columns + 1
-
-    @T.macro
-    def wait(barriers, use):
-        """Wait for the barrier of a ring's nth use. A phase flips on each lap of the ring."""
-        T.mbarrier_wait_parity(barriers[use % barriers.shape[0]], use // barriers.shape[0] % 2)
 
     @T.macro
     def stream(source, ring, full, free, block):

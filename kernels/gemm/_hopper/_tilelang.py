@@ -4,21 +4,17 @@ A block stays on its SM and takes one output tile after another. One warp loads 
 ahead into the next tile. Another stores the results, so the warpgroups that multiply wait for
 neither. Two blocks may form a cluster, whose tiles lie one above the other and share the loads of
 `b`. The matrix units bound large tiles, and the copy engine bounds small ones.
-
-A warpgroup multiplies 64 rows by any multiple of 8 columns. So a tile of another height is computed
-as its transpose, with the operands swapped.
 """
 
 # mypy: allow-untyped-defs
-
-import os
 
 import tilelang
 import tilelang.language as T
 
 from .._product import Plan, Product
+from ._layout import is_staged, is_swapped, sums_shape
 from ._order import Order
-from ._plan import is_staged, is_swapped
+from ._plan import MAX_PROMOTED_SUMS
 
 SETTINGS = {
     # The kernel has its own barriers, and its buffers are all in use at once.
@@ -31,7 +27,7 @@ _BY_ROWS = T.GemmWarpPolicy.FullRow
 
 
 @T.macro
-def _wait(barriers, use):
+def wait(barriers, use):
     """Wait for the barrier of a ring's nth use. A phase flips on each lap of the ring."""
     T.mbarrier_wait_parity(barriers[use % barriers.shape[0]], use // barriers.shape[0] % 2)
 
@@ -53,44 +49,33 @@ def multiplier(work: Product, plan: Plan, overlap: bool):
 
     With splits, `out` is their float32 parts.
     """
-    order, transposes = (
-        Order(work.m, work.n, plan, work.gpu.sms),
-        (work.transpose_a, work.transpose_b),
-    )
+    order = Order(work.m, work.n, plan, work.gpu.sms)
     rows, columns, terms, stages, warps = vars(plan.tiles).values()
     workers, steps, cluster = 32 * warps, -(-work.k // (terms * plan.splits)), order.cluster
-    LAB = os.environ.get("LAB", "")
-    PEER = plan.multicast and "C" in LAB
     swapped, has_staging = is_swapped(rows), is_staged(work, plan.splits)
     # Promotion takes a second register for each sum. The halves of the widest tiles share those.
-    width = columns // 2 if work.promoted and rows * columns > 96 * workers else columns
-    offsets = tuple(range(0, columns, width))
-    sums_shape = (width, rows) if swapped else (rows, width)
+    is_halved = work.promoted and rows * columns > MAX_PROMOTED_SUMS * workers
+    width = columns // 2 if is_halved else columns
+    offsets, held = tuple(range(0, columns, width)), sums_shape(rows, width)
 
     def in_a(row, term):
-        return (term, row) if transposes[0] else (row, term)
+        return (term, row) if work.transpose_a else (row, term)
 
     def in_b(term, column):
-        return (column, term) if transposes[1] else (term, column)
-
-    def in_sums(row, column):
-        return (column, row) if swapped else (row, column)
+        return (column, term) if work.transpose_b else (term, column)
 
     @T.macro
-    def load(a, b, left, right, full, free, peer, block):
+    def load(a, b, left, right, full, free, block):
         for wave in T.serial(order.waves(block)):
             split, top, first = order.corner(block, wave)
             for step in T.serial(steps):
                 use, start = wave * steps + step, (split * steps + step) * terms
                 stage = use % stages
-                _wait(free, use + stages)  # The phase of the lap before; the first lap passes.
-                if PEER:
-                    if block % 2 == 0:
-                        _wait(peer, use)
+                wait(free, use + stages)  # The phase of the lap before; the first lap passes.
                 # The copy engine reads zeros beyond an edge, and writes nothing there.
                 T.tma_copy(
                     _box(b, in_b(start, first), in_b(terms, columns)), right[stage, :, :],
-                    barrier=full[stage], cluster_mask=0b11 if plan.multicast and 'B' not in LAB else None,
+                    barrier=full[stage], cluster_mask=0b11 if plan.multicast else None,
                 )  # fmt: skip
                 T.tma_copy(
                     _box(a, in_a(top, start), in_a(rows, terms)), left[stage, :, :],
@@ -98,28 +83,26 @@ def multiplier(work: Product, plan: Plan, overlap: bool):
                 )  # fmt: skip
                 if T.shuffle_elect(32):
                     T.mbarrier_arrive(full[stage])
-                    if PEER:
-                        if block % 2 == 1:
-                            T.mbarrier_arrive(peer[stage], 0)
-        if plan.multicast and "D" not in LAB:
+        if plan.multicast:
             # No block leaves while the other may still arrive at its barriers.
             for stage in T.serial(stages):
-                _wait(free, order.waves(block) * steps + stages + stage)
+                wait(free, order.waves(block) * steps + stages + stage)
 
     @T.macro
     def release(free, use):
         """Each warp gives a stage back to every block that can write to it."""
         lane = T.get_thread_binding() % 32
         T.sync_warp()
-        if lane < (1 if PEER else cluster):
-            T.mbarrier_arrive(free[use % stages], lane if plan.multicast and not PEER else None)
+        if lane < cluster:
+            T.mbarrier_arrive(free[use % stages], lane if plan.multicast else None)
 
     @T.macro
     def start_product(left, right, sums, clear):
+        across, down = work.transpose_a, work.transpose_b
         if swapped:
-            T.wgmma_gemm(right, left, sums, not transposes[1], not transposes[0], _BY_ROWS, clear)
+            T.wgmma_gemm(right, left, sums, not down, not across, _BY_ROWS, clear)
         else:
-            T.wgmma_gemm(left, right, sums, *transposes, _BY_ROWS, clear)
+            T.wgmma_gemm(left, right, sums, across, down, _BY_ROWS, clear)
 
     @T.macro
     def await_product(sums):
@@ -128,12 +111,12 @@ def multiplier(work: Product, plan: Plan, overlap: bool):
 
     @T.macro
     def add_up(left, right, full, free, wave, halves):
-        latest = T.alloc_fragment(sums_shape, "float32")
+        latest = T.alloc_fragment(held, "float32")
         for sums in halves.values():
             T.clear(sums)
         for step in T.serial(steps):
             use = wave * steps + step
-            _wait(full, use)
+            wait(full, use)
             stage = use % stages
             if work.promoted:
                 for at, sums in halves.items():
@@ -141,7 +124,7 @@ def multiplier(work: Product, plan: Plan, overlap: bool):
                     await_product(latest)
                     if at == offsets[-1]:
                         release(free, use)
-                    for i, j in T.Parallel(*sums_shape):
+                    for i, j in T.Parallel(*held):
                         sums[i, j] += latest[i, j]
             else:
                 # One product stays in flight, so that the matrix units have the next at hand.
@@ -156,7 +139,7 @@ def multiplier(work: Product, plan: Plan, overlap: bool):
     @T.macro
     def write(sums, target, corner):
         if swapped:
-            for j, i in T.Parallel(*sums_shape):
+            for j, i in T.Parallel(*held):
                 target[*corner[:-2], corner[-2] + i, corner[-1] + j] = sums[j, i]
         else:
             T.copy(sums, target[corner])
@@ -170,21 +153,18 @@ def multiplier(work: Product, plan: Plan, overlap: bool):
             staged = {at: T.alloc_shared((rows, width), out.dtype) for at in offsets if has_staging}
             row_scales = T.alloc_shared(rows, "float32")
             column_scales = T.alloc_shared(columns, "float32")
-            full = T.alloc_barrier([1] * stages)
-            free = (T.alloc_cluster_barrier if pairs else T.alloc_barrier)(
-                [warps * (1 if PEER else cluster)] * stages
-            )
-            peer = T.alloc_cluster_barrier([1] * stages) if PEER else None
+            full, releases = T.alloc_barrier([1] * stages), [warps * cluster] * stages
+            free = T.alloc_cluster_barrier(releases) if pairs else T.alloc_barrier(releases)
             # The storing warp is ready for a tile, and the tile is ready for it.
             ready, solved = T.alloc_barrier([32]), T.alloc_barrier([workers])
-            halves = {at: T.alloc_fragment(sums_shape, "float32") for at in offsets}
+            halves = {at: T.alloc_fragment(held, "float32") for at in offsets}
             thread = T.get_thread_binding()
 
             if thread >= workers:
                 if warps > 4:
                     T.dec_max_nreg(_COPYING_REGISTERS)
                 if thread < workers + 32:
-                    load(a, b, left, right, full, free, peer, block)
+                    load(a, b, left, right, full, free, block)
                 elif thread < workers + 64:
                     for wave in T.serial(order.waves(block)):
                         _, top, first = order.corner(block, wave)
@@ -192,7 +172,7 @@ def multiplier(work: Product, plan: Plan, overlap: bool):
                             _fetch_scales(scale_a, top, row_scales)
                             _fetch_scales(scale_b, first, column_scales)
                         T.mbarrier_arrive(ready[0])
-                        _wait(solved, wave)
+                        wait(solved, wave)
                         for at, tile in staged.items():
                             T.tma_copy(tile, _box(out, (top, first + at), tile.shape))
                             T.tma_store_wait(0)
@@ -203,22 +183,18 @@ def multiplier(work: Product, plan: Plan, overlap: bool):
                     add_up(left, right, full, free, wave, halves)
                     if overlap and plan.splits > 1:
                         T.pdl_trigger()
-                    _wait(ready, wave)
+                    wait(ready, wave)
                     for at, sums in halves.items():
                         if scale_a is not None:
-                            for i, j in T.Parallel(*sums_shape):
-                                row, column = in_sums(i, j)
+                            for i, j in T.Parallel(*held):
+                                row, column = (j, i) if swapped else (i, j)
                                 sums[i, j] *= row_scales[row] * column_scales[at + column]
-                        if staged:
+                        if has_staging:
                             write(sums, staged[at], (0, 0))
                             T.fence_proxy_async()
                         else:
                             split, top, first = order.corner(block, wave)
                             write(sums, out, (split, top, first + at)[-len(out.shape) :])
                     T.mbarrier_arrive(solved[0])
-            if plan.multicast and "D" in LAB:
-                # No block leaves while the other may still arrive at its barriers.
-                T.cluster_arrive_relaxed()
-                T.cluster_wait()
 
     return multiply
