@@ -8,5 +8,7 @@ sweep:
   device: [sm80, sm86, sm89, sm90, sm100, sm120]
 exclude:
   - {kernel: attention, backend: tilelang, dtype: float32} # It takes halves only.
+  - {kernel: fp8-gemm, dtype: float32}
+  - {kernel: fp8-gemm, device: [sm80, sm86]} # They have no float8.
 expect:
   - {where: {backend: [triton, tilelang, cuda]}, status: compiled}

@@ -146,11 +146,21 @@ def test_shards_on_the_third_axis_of_the_grid(builtin):
     assert totals(work) == (8 * 2 * 32 * 16 * 64, 2 * (8 * 32 * 64 + 64 * 32 + 32 * 32))
 
 
-@pytest.mark.parametrize(("batch", "seq_len"), [(1, 1000), (64, 131_071)])
-def test_causal_attention_skips_the_tiles_above_the_diagonal(builtin, batch, seq_len):
+def test_a_product_whose_blocks_take_several_tiles_counts_each_tile_once(builtin):
+    m, n, k = 4001, 3000, 1000
+    work = builtin("gemm", {"block_m": 128, "block_n": 256, "multicast": False}, m=m, n=n, k=k)
+    down, across = tiles_over(m, 128), tiles_over(n, 256)
+    assert work.flops == 2 * down * 128 * across * 256 * tiles_over(k, 64) * 64
+    assert work.bytes == 2 * (across * m * k + down * k * n + m * n)
+
+
+@pytest.mark.parametrize(
+    ("batch", "seq_len", "specialize"), [(1, 1000, False), (64, 131_071, False), (4, 8191, True)]
+)
+def test_causal_attention_skips_the_tiles_above_the_diagonal(builtin, batch, seq_len, specialize):
     started = time.process_time()
     shape = {"batch": batch, "heads": 32, "seq_len": seq_len, "head_dim": 64}
-    work = builtin("attention", {"queries": 128}, **shape, causal=True)
+    work = builtin("attention", {"queries": 128, "specialize": specialize}, **shape, causal=True)
     assert time.process_time() - started < 5
     heads, side = 32 * batch, tiles_over(seq_len, 128)
     keys = sum(min(128 * (row + 1), seq_len) for row in range(side))

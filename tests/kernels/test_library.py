@@ -57,7 +57,7 @@ def test_an_sdpa_backend_that_cannot_run_is_unsupported():
 @pytest.mark.parametrize(
     ("target", "options", "reason"),
     [
-        ("sm90", {"block_m": 48}, "block_m=48 is not a power of two"),
+        ("sm90", {"block_m": 40}, "block_m=40 is not a power of two"),
         ("sm90", {"block_k": 8}, "block_k=8 is not a power of two from 16"),
         ("sm90", {"warps": 0}, "warps=0 is not a power of two"),
         ("sm90", {"stages": 0}, "less than 1"),

@@ -27,7 +27,7 @@ def test_split_sums_and_float8_are_right_on_awkward_sizes_in_the_interpreter(pro
 def test_the_sum_is_split_only_where_tiles_are_few(monkeypatch, m, n, k, launches):
     tilelang = pytest.importorskip("tilelang")
     traced = []
-    monkeypatch.setattr(tilelang, "compile", traced.append)
+    monkeypatch.setattr(tilelang, "compile", lambda function, **_: traced.append(function))
     kernsweep.find("gemm")(m=m, n=n, k=k, device="meta", target="sm90").build("tilelang")
     assert traced[0].script().count('thread="blockIdx.x"') == launches
 
@@ -37,7 +37,10 @@ def test_the_sum_is_split_only_where_tiles_are_few(monkeypatch, m, n, k, launche
     [
         ("gemm", "triton", "sm90", {"split_k": 0}, "split_k=0 is not from 1"),
         ("gemm", "triton", "sm90", {"block_n": 192}, "not a power of two"),
-        ("gemm", "tilelang", "sm90", {"block_m": 32, "block_n": 192}, "16 whole rows"),
+        ("gemm", "tilelang", "sm80", {"specialize": True}, "need sm90, not sm80"),
+        ("gemm", "tilelang", "sm90", {"specialize": True, "block_n": 32}, "no tile of these"),
+        ("gemm", "tilelang", "sm90", {"multicast": True, "stages": 1}, "take from 2 to"),
+        ("gemm", "tilelang", "sm90", {"multicast": True, "specialize": False}, "only specialized"),
         ("fp8-gemm", "triton", "sm86", {}, "sm86 cannot multiply float8"),
         ("fp8-gemm", "triton", "sm90", {"block_k": 256}, "promoted every 128 terms"),
         ("fp8-gemm", "triton", "sm90", {"block_k": 16}, "32 terms at a time"),
@@ -47,6 +50,20 @@ def test_the_sum_is_split_only_where_tiles_are_few(monkeypatch, m, n, k, launche
 def test_what_cannot_work_is_unsupported(kernel, backend, target, options, reason):
     with pytest.raises(kernsweep.Unsupported, match=reason):
         kernsweep.find(kernel)(device="meta", target=target).build(backend, **options)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "fields"),
+    [
+        ("gemm", {"m": 1, "n": 77, "k": 99}),
+        ("fp8-gemm", {"m": 9, "n": 1, "k": 35}),
+        ("qkv-gemm", {"m": 1, "n": 154, "k": 99, "shards": 2}),
+    ],
+)
+def test_tilelang_compiles_an_operand_that_is_a_single_row_of_odd_length(project, kernel, fields):
+    typed = [f"{'shape' if len(name) == 1 else 'kernel'}.{name}={v}" for name, v in fields.items()]
+    rows = project.sweep(f"kernel={kernel}", "backend=tilelang", "device=sm90", *typed)
+    assert failures(rows.values(), "compiled") == []
 
 
 def float8_problem(dtype, accumulation, k):

@@ -43,8 +43,9 @@ def choose_hopper_plan(work: Product, options: Options) -> Plan:
         raise Unsupported("specialized warps have no tile of these sizes that fits")
     best = min(plans, key=lambda plan: estimate_us(work, plan))
     tiles = best.tiles if options.stages is None else replace(best.tiles, stages=options.stages)
+    most = _most_stages(work, tiles, best.splits)
     # A stage is given back only once the next is in use.
-    if not 2 <= tiles.stages <= (most := _most_stages(work, tiles, best.splits)):
+    if not 2 <= tiles.stages <= most:
         raise Unsupported(
             f"specialized warps take from 2 to {most} stages of "
             f"{tiles.block_m}×{tiles.block_n}×{tiles.block_k} tiles"
