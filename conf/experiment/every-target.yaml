@@ -9,6 +9,8 @@ sweep:
 exclude:
   - {kernel: attention, backend: tilelang, dtype: float32} # It takes halves only.
   - {kernel: fp8-gemm, dtype: float32}
-  - {kernel: fp8-gemm, device: [sm80, sm86]} # They have no float8.
 expect:
-  - {where: {backend: [triton, tilelang, cuda]}, status: compiled}
+  - where: {kernel: [add, attention, cross-entropy, gemm, qkv-gemm, rmsnorm, softmax, topk]}
+    status: compiled
+  - where: {kernel: fp8-gemm, device: [sm89, sm90, sm100, sm120]} # The others have no float8.
+    status: compiled

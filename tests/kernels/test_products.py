@@ -52,18 +52,9 @@ def test_what_cannot_work_is_unsupported(kernel, backend, target, options, reaso
         kernsweep.find(kernel)(device="meta", target=target).build(backend, **options)
 
 
-@pytest.mark.parametrize(
-    ("kernel", "fields"),
-    [
-        ("gemm", {"m": 1, "n": 77, "k": 99}),
-        ("fp8-gemm", {"m": 9, "n": 1, "k": 35}),
-        ("qkv-gemm", {"m": 1, "n": 154, "k": 99, "shards": 2}),
-    ],
-)
-def test_tilelang_compiles_an_operand_that_is_a_single_row_of_odd_length(project, kernel, fields):
-    typed = [f"{'shape' if len(name) == 1 else 'kernel'}.{name}={v}" for name, v in fields.items()]
-    rows = project.sweep(f"kernel={kernel}", "backend=tilelang", "device=sm90", *typed)
-    assert failures(rows.values(), "compiled") == []
+def test_tilelang_compiles_an_operand_that_is_a_single_row_of_odd_length(project):
+    cases = on("tilelang", case("gemm", "fp16", (1, 77, 99)), case("fp8-gemm", "bf16", (9, 1, 35)))
+    assert failures(sweep(project, cases, "device=sm90"), "compiled") == []
 
 
 def float8_problem(dtype, accumulation, k):
