@@ -34,9 +34,10 @@ def on(backends, *cases):
 def sweep(project, cases, *overrides):
     experiment = {"cases": {f"case-{i}": each for i, each in enumerate(cases)}}
     project.write("conf/experiment/all.yaml", yaml.safe_dump(experiment))
-    rows = project.run("experiment=all", *overrides, "--json").json
-    assert len(rows) == len(cases)
-    return rows
+    ran = project.run("experiment=all", *overrides, "--json")
+    assert "leaves out" not in ran.err  # an option that another of these kernels had first
+    assert len(ran.json) == len(cases)
+    return ran.json
 
 
 TRAINING = on(

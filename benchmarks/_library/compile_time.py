@@ -7,11 +7,15 @@ import math
 import subprocess
 from pathlib import Path
 
+import yaml
+
 from .report import Report, number, worst
 from .sweeping import REPOSITORY, sweep
 
 _RELEASE = "393ba4f"
-_LENGTHS = (4096, 16384)  # those of the README's first command
+# Those of the README's first command.
+_LENGTHS = {f"topk of {length:,} scores": length for length in (4096, 16384)}
+_LEAST = "add"
 
 
 def report(folder: Path) -> Report:
@@ -21,14 +25,14 @@ def report(folder: Path) -> Report:
     now_s = _seconds(current)
     caption = (
         "Seconds to compile the TileLang top-k for sm90, from an empty cache. "
-        "One process compiles both shapes, so the first also pays for starting TileLang."
+        "`add` shows what any kernel costs."
     )
     lines = [{"case": label, "now": number(seconds)} for label, seconds in now_s.items()]
     if not _extract_release(released):
         return Report(caption, lines, [], [f"It has no peer here: git cannot read {_RELEASE}."])
     before_s = _seconds(released)
-    shares = {label: now_s[label] / before_s[label] for label in now_s}
-    for line in lines:
+    shares = {label: now_s[label] / before_s[label] for label in _LENGTHS}
+    for line in lines[1:]:
         label = line["case"]
         line |= {f"at {_RELEASE}": number(before_s[label]), "ratio": number(shares[label])}
     target = worst(f"compiling `topk`, of the time at {_RELEASE}", shares, 0.5, at_most=True)
@@ -36,12 +40,19 @@ def report(folder: Path) -> Report:
 
 
 def _seconds(project: Path) -> dict[str, float]:
-    lengths = f"shape.seq_len={','.join(map(str, _LENGTHS))}"
-    overrides = ["kernel=topk", "backend=tilelang", "device=sm90", lengths]
+    """By case. The first kernel also starts TileLang, and is left out."""
+    cases = {
+        "first": {"kernel": "add", "shape.n": 1000},
+        _LEAST: {"kernel": "add", "shape.n": 2000},
+        **{label: {"kernel": "topk", "shape.seq_len": n} for label, n in _LENGTHS.items()},
+    }
+    (project / "conf/experiment").mkdir(parents=True)
+    (project / "conf/experiment/cold.yaml").write_text(yaml.dump({"cases": cases}, sort_keys=False))
+    overrides = ["experiment=cold", "backend=tilelang", "device=sm90"]
     cache = {"TILELANG_CACHE_DIR": str(project / "cache")}
     *_, rows = sweep(overrides, project, project / "outputs", cache)
-    seconds = {row["seq_len"]: row["compile_s"] for row in rows if row["status"] == "compiled"}
-    return {f"topk of {length:,} scores": seconds.get(length) or math.nan for length in _LENGTHS}
+    seconds = {row["case"]: row["compile_s"] for row in rows if row["status"] == "compiled"}
+    return {label: seconds.get(label) or math.nan for label in (_LEAST, *_LENGTHS)}
 
 
 def _extract_release(project: Path) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kernsweep import Unsupported
+from kernsweep import Unsupported, added
 
 from ..gemm._choice import BOTH_KERNELS_SPACE, can_overlap, tilelang_plan
 from ..gemm._plan import choose_plan
@@ -60,7 +60,7 @@ def build_triton(
     block_k: int | None = None,
     stages: int | None = None,
     warps: int | None = None,
-    split_k: int | None = None,
+    split_k: int | None = added(None),
 ) -> Call:
     from ._triton import build
 
@@ -77,9 +77,9 @@ def build_tilelang(
     block_k: int | None = None,
     stages: int | None = None,
     warps: int | None = None,
-    split_k: int | None = None,
-    specialize: bool | None = None,
-    multicast: bool | None = None,
+    split_k: int | None = added(None),
+    specialize: bool | None = added(None),
+    multicast: bool | None = added(None),
 ) -> Call:
     from ._tilelang import build
 

@@ -9,7 +9,14 @@ from itertools import product
 from kernsweep import Unsupported
 
 from ._product import PROMOTED_TERMS, Options, Plan, Product, ceil
-from ._tiles import SPARE_SHARED_BYTES, Tiles, require_fit, require_sizes, warps_misfit
+from ._tiles import (
+    SPARE_SHARED_BYTES,
+    Tiles,
+    require_fit,
+    require_sizes,
+    shared_misfit,
+    warps_misfit,
+)
 
 _HEIGHTS, _WIDTHS = (128, 64, 32, 16), (256, 128, 64)
 # Each promoted sum takes two of a thread's 255 registers.
@@ -41,7 +48,11 @@ def choose_plan(work: Product, options: Options, *, tilelang: bool) -> Plan:
             terms, stages = _pipeline(work, options, rows + columns, splits, resident)
             tiles = Tiles(rows, columns, terms, stages, options.warps or _warps(rows, columns))
             plans.append((_estimate_us(work, tiles, splits, per_sm), Plan(tiles, splits)))
-    _, best = min(plans, key=lambda timed: timed[0])
+    ranked = [plan for _, plan in sorted(plans, key=lambda timed: timed[0])]
+    best = next(
+        (plan for plan in ranked if not shared_misfit(plan.tiles, work.itemsize, work.gpu)),
+        ranked[0],
+    )
     tiles = require_fit(best.tiles, work.itemsize, work.gpu)
     if not _has_registers(work, tiles.block_m * tiles.block_n, tiles.warps):
         raise Unsupported(
@@ -80,7 +91,7 @@ def _output_tiles(work: Product, options: Options, least_warps: int) -> list[tup
     tiles = list(
         product(
             [options.block_m] if options.block_m else heights,
-            [options.block_n] if options.block_n else _WIDTHS if work.n > 32 else [32],
+            [options.block_n] if options.block_n else _WIDTHS if work.n > 32 else (*_WIDTHS, 32),
         )
     )
 

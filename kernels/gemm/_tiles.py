@@ -45,16 +45,21 @@ def require_fit(tiles: Tiles, itemsize: int, gpu: GpuSpec) -> Tiles:
     """Returns the tiles, or raises Unsupported if they cannot work."""
     block_m, block_n, block_k, stages, warps = vars(tiles).values()
     require_sizes(block_m, block_n, block_k, stages, warps)
-    if reason := warps_misfit(block_m, block_n, warps):
+    if reason := warps_misfit(block_m, block_n, warps) or shared_misfit(tiles, itemsize, gpu):
         raise Unsupported(reason)
-    needed_bytes = stages * (block_m + block_n) * block_k * itemsize
-    if needed_bytes > (room_bytes := gpu.shared_bytes - SPARE_SHARED_BYTES):
-        raise Unsupported(
-            f"{block_m}×{block_n}×{block_k} tiles with stages={stages} need "
-            f"{needed_bytes >> 10} KiB of shared memory, and a block on "
-            f"{gpu.architecture} has {room_bytes >> 10} KiB for them"
-        )
     return tiles
+
+
+def shared_misfit(tiles: Tiles, itemsize: int, gpu: GpuSpec) -> str | None:
+    """Why the stages do not fit in shared memory, if they do not."""
+    needed_bytes = tiles.stages * (tiles.block_m + tiles.block_n) * tiles.block_k * itemsize
+    if needed_bytes <= (room_bytes := gpu.shared_bytes - SPARE_SHARED_BYTES):
+        return None
+    return (
+        f"{tiles.block_m}×{tiles.block_n}×{tiles.block_k} tiles with stages={tiles.stages} need "
+        f"{needed_bytes >> 10} KiB of shared memory, and a block on "
+        f"{gpu.architecture} has {room_bytes >> 10} KiB for them"
+    )
 
 
 def warps_misfit(block_m: int, block_n: int, warps: int) -> str | None:

@@ -10,6 +10,7 @@ from .problem import RmsNorm
 # A column takes three registers, so this is three quarters of an SM's.
 _MAX_COLUMNS = 16384
 _TILE = 4096
+_MAX_PROGRAMS = 4096  # One tile adds up their parts.
 # What an SM should have on its way from memory, to cover the latency.
 _BYTES_IN_FLIGHT = 64 << 10
 _SPARE_BYTES = 4 << 10
@@ -33,6 +34,8 @@ def choose_backward_tiles(
     for name, value in {"programs": programs, "stages": stages}.items():
         if value is not None and value < 1:
             raise Unsupported(f"{name}={value} is less than 1")
+    if programs and programs > _MAX_PROGRAMS:
+        raise Unsupported(f"programs={programs} is more than {_MAX_PROGRAMS}")
     m, n, gpu = problem.m, problem.n, problem.gpu
     columns = power_of_two(n) if n <= _MAX_COLUMNS else _TILE
     rows = min(max(_TILE // columns, 1), power_of_two(m))

@@ -55,8 +55,10 @@ def faulty(problem):
 '''
 
 
-def test_every_path_is_right_on_awkward_sizes(project):
-    assert failures(sweep(project, SMALL + LARGE, "device=cuda", "timer=none"), "checked") == []
+@pytest.mark.parametrize("products", [True, False])  # `gemm` would keep `stages` to itself.
+def test_every_path_is_right_on_awkward_sizes(project, products):
+    cases = [each for each in SMALL + LARGE if (each["kernel"] in ("gemm", "fp8-gemm")) == products]
+    assert failures(sweep(project, cases, "device=cuda", "timer=none"), "checked") == []
 
 
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])

@@ -5,6 +5,7 @@ from project import failures
 import kernsweep
 
 LIBRARY = ("add", "attention", "gemm", "qkv-gemm", "rmsnorm", "softmax")
+LARGE_TILES = {"block_m": 128, "block_n": 256, "block_k": 64}
 
 
 @pytest.mark.parametrize("name", [*LIBRARY, "cross-entropy", "fp8-gemm"])
@@ -63,8 +64,8 @@ def test_an_sdpa_backend_that_cannot_run_is_unsupported():
         ("sm90", {"stages": 0}, "less than 1"),
         ("sm90", SMALL_TILES | {"warps": 8}, "8 warps cannot split"),
         ("sm90", {"block_m": 256, "block_n": 256}, "registers"),
-        ("sm90", {"stages": 5}, "240 KiB of shared memory"),
-        ("sm80", {"stages": 4}, "192 KiB of shared memory"),
+        ("sm90", LARGE_TILES | {"stages": 5}, "240 KiB of shared memory"),
+        ("sm80", LARGE_TILES | {"stages": 4}, "192 KiB of shared memory"),
     ],
 )
 def test_gemm_options_that_cannot_work_are_unsupported(backend, target, options, reason):

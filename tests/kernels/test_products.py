@@ -39,7 +39,7 @@ def test_the_sum_is_split_only_where_tiles_are_few(monkeypatch, m, n, k, launche
         ("gemm", "triton", "sm90", {"block_n": 192}, "not a power of two"),
         ("gemm", "tilelang", "sm80", {"specialize": True}, "need sm90, not sm80"),
         ("gemm", "tilelang", "sm90", {"specialize": True, "block_n": 32}, "no tile of these"),
-        ("gemm", "tilelang", "sm90", {"multicast": True, "stages": 1}, "take from 2 to"),
+        ("gemm", "tilelang", "sm90", {"multicast": True, "stages": 1}, "2 stages or more"),
         ("gemm", "tilelang", "sm90", {"multicast": True, "specialize": False}, "only specialized"),
         ("fp8-gemm", "triton", "sm86", {}, "sm86 cannot multiply float8"),
         ("fp8-gemm", "triton", "sm90", {"block_k": 256}, "promoted every 128 terms"),
@@ -50,6 +50,26 @@ def test_the_sum_is_split_only_where_tiles_are_few(monkeypatch, m, n, k, launche
 def test_what_cannot_work_is_unsupported(kernel, backend, target, options, reason):
     with pytest.raises(kernsweep.Unsupported, match=reason):
         kernsweep.find(kernel)(device="meta", target=target).build(backend, **options)
+
+
+@pytest.mark.parametrize(
+    ("backend", "target", "dtype", "sizes", "options"),
+    [
+        ("tilelang", "sm90", "bf16", (256, 256, 256), {"stages": 1}),
+        ("tilelang", "sm90", "fp32", (1001, 1001, 1001), {"stages": 8}),
+        ("tilelang", "sm86", "fp32", (1001, 1001, 1001), {"stages": 4}),
+        ("triton", "sm90", "fp32", (1001, 1001, 1001), {"block_k": 256}),
+        ("triton", "sm90", "bf16", (1024, 1024, 1024), {"block_m": 16, "stages": 8}),
+        ("triton", "sm90", "bf16", (1000, 16, 1000), {"block_m": 16, "warps": 4}),
+    ],
+)
+def test_options_that_are_left_out_are_chosen_to_suit_those_given(
+    monkeypatch, backend, target, dtype, sizes, options
+):
+    monkeypatch.setattr("tilelang.compile", lambda function, **_: function)
+    shape = dict(zip("mnk", sizes, strict=True))
+    problem = kernsweep.find("gemm")(**shape, dtype=dtype, device="meta", target=target)
+    assert callable(problem.build(backend, **options))
 
 
 def test_tilelang_compiles_an_operand_that_is_a_single_row_of_odd_length(project):

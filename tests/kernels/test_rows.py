@@ -1,5 +1,6 @@
 """The kernels that reduce each row: softmax, RMSNorm and cross-entropy, in both passes."""
 
+import pytest
 import torch
 from kernel_cases import TRAINING, case, on, sweep
 from project import failures
@@ -38,6 +39,14 @@ def test_tilelang_shares_a_row_only_where_a_cluster_can_hold_it(project):
     )  # fmt: skip
     planned = {(p["device"], p["options"]["splits"]) for p in points if not p["skip_reason"]}
     assert planned == {("sm90", 8), ("sm90", 16), ("sm120", 8)}
+
+
+@pytest.mark.parametrize(("programs", "reason"), [(0, "less than 1"), (5000, "more than 4096")])
+def test_programs_that_the_backward_pass_cannot_take_are_unsupported(programs, reason):
+    problem = kernsweep.find("rmsnorm")(device="meta", target="sm90")
+    problem.needs_gradients = True
+    with pytest.raises(kernsweep.Unsupported, match=reason):
+        problem.build("triton", programs=programs)
 
 
 def test_cross_entropy_costs_nothing_for_the_logits_of_ignored_tokens():

@@ -39,18 +39,12 @@ def choose_hopper_plan(work: Product, options: Options) -> Plan:
     work.require_terms(options.block_k)
     if options.block_k not in (None, 32, 64, 128, 256):
         raise Unsupported(f"block_k={options.block_k} is not a power of two from 32 to 256")
+    if options.stages is not None and options.stages < 2:
+        # A stage is given back only once the next is in use.
+        raise Unsupported("specialized warps need 2 stages or more")
     if not (plans := list(_candidates(work, options))):
-        raise Unsupported("specialized warps have no tile of these sizes that fits")
-    best = min(plans, key=lambda plan: estimate_us(work, plan))
-    tiles = best.tiles if options.stages is None else replace(best.tiles, stages=options.stages)
-    most = _most_stages(work, tiles, best.splits)
-    # A stage is given back only once the next is in use.
-    if not 2 <= tiles.stages <= most:
-        raise Unsupported(
-            f"specialized warps take from 2 to {most} stages of "
-            f"{tiles.block_m}×{tiles.block_n}×{tiles.block_k} tiles"
-        )
-    return replace(best, tiles=tiles)
+        raise Unsupported("specialized warps have no tile of these sizes and stages that fits")
+    return min(plans, key=lambda plan: estimate_us(work, plan))
 
 
 def _is_worth_aligning(work: Product) -> bool:
@@ -72,7 +66,8 @@ def _candidates(work: Product, options: Options) -> Iterator[Plan]:
         for splits in work.splits_to_try(count, options.split_k):
             terms = options.block_k or _default_terms(work, rows + columns, splits)
             tiles = Tiles(rows, columns, terms, 1, warps)
-            if (stages := min(_most_stages(work, tiles, splits), _MAX_STAGES)) >= 2:
+            most = _most_stages(work, tiles, splits)
+            if 2 <= (stages := options.stages or min(most, _MAX_STAGES)) <= most:
                 yield Plan(replace(tiles, stages=stages), splits, True, multicast)
 
 
