@@ -10,7 +10,6 @@ from .report import Line, Report, Target, mean, number, worst
 from .results import Results
 
 _MOST_DECODED_ROWS = 128
-_ALLOCATOR_ROUNDING_MIB = 1  # of torch's allocator, for large blocks
 
 
 @dataclass(frozen=True)
@@ -113,12 +112,12 @@ def _cross_entropy(results: Results) -> Report:
     speedups = _speedups(results, losses, "compile")
     return Report(
         "Tokens × vocabulary, in bfloat16. The speedup is over `compile`. Memory is the peak, with "
-        f"the logits, and torch's allocator rounds it by up to {_ALLOCATOR_ROUNDING_MIB} MiB.",
+        "the logits.",
         lines,
         [
             mean(subject, speedups, 1),
             worst(subject, speedups, 1),
-            worst("its MiB beyond Liger's", excess_mib, _ALLOCATOR_ROUNDING_MIB, at_most=True),
+            worst("its MiB beyond Liger's", excess_mib, 0, at_most=True),
         ],
     )
 

@@ -22,7 +22,7 @@ _BAND = 8
 _E4M3, _BY_ROWS = "float8_e4m3fn", T.GemmWarpPolicy.FullRow
 
 
-def multiplier(work: Product, plan: Plan, overlap: bool):
+def multiplier(work: Product, plan: Plan, overlap: bool) -> Callable[..., None]:
     """The macro that launches the kernel. With splits, `out` is their parts."""
     tiles, splits, bulk = plan.tiles, plan.splits, work.has_bulk_copies
     block_m, block_n, block_k = tiles.block_m, tiles.block_n, tiles.block_k

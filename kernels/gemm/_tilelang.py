@@ -22,7 +22,7 @@ from .problem import Gemm
 _BAND = 8
 
 
-def multiplier(work: Product, plan: Plan, overlap: bool):
+def multiplier(work: Product, plan: Plan, overlap: bool) -> Callable[..., None]:
     """The macro `multiply(a, b, out)`, which launches it. With splits, `out` is their parts."""
     m, n, k, tiles, splits = work.m, work.n, work.k, plan.tiles, plan.splits
     transpose_a, transpose_b = work.transpose_a, work.transpose_b

@@ -10,6 +10,7 @@ A kernel calls `enter`, `load`, `exchange` and `leave`, in that order.
 # mypy: allow-untyped-defs
 
 import math
+from typing import Any
 
 import tilelang
 import tilelang.language as T
@@ -77,18 +78,18 @@ class Cluster:
         per_thread = -(-(self.values + _SPARE_REGISTERS) // 8) * 8
         self.blocks_per_sm = max(min(65536 // per_thread, 1024) // self.threads, 1)
 
-    def launch(self, m: int):
+    def launch(self, m: int) -> Any:
         blocks, size = m * self.splits, self.splits
         return T.Kernel(blocks, threads=self.threads, cluster_dims=size, prelude=_PRELUDE)
 
-    def thread(self):
+    def thread(self) -> Any:
         """This thread's number in the cluster."""
         return T.get_block_binding() % self.splits * self.threads + T.get_thread_binding()
 
-    def column(self, vector):
+    def column(self, vector: Any) -> Any:
         return (vector * self.splits * self.threads + self.thread()) * self.width
 
-    def has(self, vector):
+    def has(self, vector: Any) -> Any:
         """Whether this thread's vector of that number lies within the row."""
         return T.Or(vector < self.vectors - 1, self.column(vector) < self.n)
 

@@ -43,10 +43,10 @@ def compile_specialized(problem: Attention, tiles: HopperTiles) -> tilelang.JITK
         first = order.tile(block, wave)[1] * rows
         return head, first
 
-    def last_visible(query):
+    def last_visible(query: int) -> int:
         return query if causal else seq_len - 1
 
-    def steps_of(first):
+    def steps_of(first: int) -> int:
         return last_visible(T.min(first + rows, seq_len) - 1) // columns + 1
 
     @T.macro

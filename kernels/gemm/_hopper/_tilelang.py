@@ -6,7 +6,8 @@ neither. Two blocks may form a cluster, whose tiles lie one above the other and 
 `b`. The matrix units bound large tiles, and the copy engine bounds small ones.
 """
 
-# mypy: allow-untyped-defs
+from collections.abc import Callable
+from typing import Any
 
 import tilelang
 import tilelang.language as T
@@ -40,11 +41,11 @@ def _fetch_scales(scales, start, held):
             held[at] = scales[T.min(start + at, scales.shape[0] - 1)]
 
 
-def _box(matrix, corner, shape):
+def _box(matrix: T.Tensor, corner: tuple[int, int], shape: tuple[int, int]) -> Any:
     return matrix[tuple(slice(at, at + size) for at, size in zip(corner, shape, strict=True))]
 
 
-def multiplier(work: Product, plan: Plan, overlap: bool):
+def multiplier(work: Product, plan: Plan, overlap: bool) -> Callable[..., None]:
     """The macro `multiply(a, b, out, scale_a=None, scale_b=None)`, which launches the kernel.
 
     With splits, `out` is their float32 parts.
@@ -58,10 +59,10 @@ def multiplier(work: Product, plan: Plan, overlap: bool):
     width = columns // 2 if is_halved else columns
     offsets, held = tuple(range(0, columns, width)), sums_shape(rows, width)
 
-    def in_a(row, term):
+    def in_a(row: int, term: int) -> tuple[int, int]:
         return (term, row) if work.transpose_a else (row, term)
 
-    def in_b(term, column):
+    def in_b(term: int, column: int) -> tuple[int, int]:
         return (column, term) if work.transpose_b else (term, column)
 
     @T.macro
