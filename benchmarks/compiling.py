@@ -22,7 +22,7 @@ from kernsweep.execute.process.capacity import usable_cores
 GRID = (
     *("kernel=gemm", "backend=tilelang", "shape.m=2048", "shape.n=2048", "shape.k=2048"),
     *("options.block_m=64,128", "options.block_n=64,128", "options.block_k=32,64,128"),
-    *("options.stages=2,3", "options.warps=4,8"),
+    *("options.stages=2,3", "options.warps=4,8", "options.specialize=false"),
 )
 
 

@@ -64,7 +64,9 @@ class Project:
         )
         self._grid = ["kernel=gemm", f"backend={backend}", f"dtype={dtype}", f"device={device}"]
         self._grid += [f"shape.n={width}", f"shape.k={width}", "timeout_s=30", "-m", "--json"]
-        if not self.on_gpu:
+        if self.on_gpu:
+            self._grid.append("options.split_k=1")  # The peer tunes a single launch.
+        else:
             self._grid.append("timer.max_time_s=0.002")
             (folder / "kernels").mkdir()
             (folder / "kernels/stand_in.py").write_text(STAND_IN)

@@ -1,6 +1,6 @@
 """The time that the Hopper kernel takes with a plan, closely enough to rank plans.
 
-The constants are fitted to about 350 timings of 55 problems on an H200, with a cold cache. The
+The constants are fitted to about 350 timings of 58 problems on an H200, with a cold cache. The
 estimates' standard error on those is 7%.
 """
 
