@@ -7,8 +7,6 @@ import math
 import subprocess
 from pathlib import Path
 
-import yaml
-
 from .report import Report, number, worst
 from .sweeping import REPOSITORY, sweep
 
@@ -46,11 +44,9 @@ def _seconds(project: Path) -> dict[str, float]:
         _LEAST: {"kernel": "add", "shape.n": 2000},
         **{label: {"kernel": "topk", "shape.seq_len": n} for label, n in _LENGTHS.items()},
     }
-    (project / "conf/experiment").mkdir(parents=True)
-    (project / "conf/experiment/cold.yaml").write_text(yaml.dump({"cases": cases}, sort_keys=False))
-    overrides = ["experiment=cold", "backend=tilelang", "device=sm90"]
+    overrides = ["backend=tilelang", "device=sm90"]
     cache = {"TILELANG_CACHE_DIR": str(project / "cache")}
-    *_, rows = sweep(overrides, project, project / "outputs", cache)
+    *_, rows = sweep({"cases": cases}, overrides, project, project / "outputs", cache)
     seconds = {row["case"]: row["compile_s"] for row in rows if row["status"] == "compiled"}
     return {label: seconds.get(label) or math.nan for label in (_LEAST, *_LENGTHS)}
 

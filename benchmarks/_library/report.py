@@ -50,11 +50,9 @@ def worst(
     return Target(f"{subject}, at worst", figures[label], bound, at_most, is_stretch, label)
 
 
-def mean(
-    subject: str, figures: Mapping[str, float], bound: float, *, is_stretch: bool = False
-) -> Target:
+def mean(subject: str, figures: Mapping[str, float], bound: float) -> Target:
     figure, where = statistics.geometric_mean(figures.values()), f"{len(figures)} cases"
-    return Target(f"{subject}, geometric mean", figure, bound, is_stretch=is_stretch, where=where)
+    return Target(f"{subject}, geometric mean", figure, bound, where=where)
 
 
 @dataclass(frozen=True)

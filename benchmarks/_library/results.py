@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from kernsweep.records import Flag
 from kernsweep.store.schema import Row
 
 from .cases import Case
 
 # The flags that put a time in doubt.
-_DOUBTS = ("contended", "noisy", "throttled", "unchecked", "ungated")
+_DOUBTS = (Flag.CONTENDED, Flag.NOISY, Flag.THROTTLED, Flag.UNCHECKED, Flag.UNGATED)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -34,23 +35,25 @@ def measure(
     # A span runs from a call's first kernel to the end of its last. So launches that overlap count
     # once, and the untimed forward pass of `pass=backward` not at all.
     experiment = {"device": "cuda", "timer": "cupti", "cases": points}
-    (project / "conf/experiment").mkdir(parents=True)
-    (project / "conf/experiment/library.yaml").write_text(yaml.dump(experiment, sort_keys=False))
-    for rows in sweep(["experiment=library", *overrides], project, output_dir):
+    for rows in sweep(experiment, overrides, project, output_dir):
         yield Results({row["case"] or "": row for row in rows})
 
 
 def sweep(
+    experiment: dict[str, Any],
     overrides: Sequence[str],
     project: Path,
     output_dir: Path,
     variables: Mapping[str, str] | None = None,
 ) -> Iterator[list[Row]]:
     """The rows so far, every few seconds and once the sweep has ended, in whatever way."""
+    (project / "conf/experiment").mkdir(parents=True)
+    (project / "conf/experiment/library.yaml").write_text(yaml.dump(experiment, sort_keys=False))
+    arguments = ["experiment=library", *overrides, f"output_dir='{output_dir}'", "-m"]
     path = [str(locations.import_root()), *filter(None, [os.environ.get("PYTHONPATH")])]
     earlier = _journals(output_dir)
     with subprocess.Popen(
-        [sys.executable, "-m", "kernsweep", *overrides, f"output_dir='{output_dir}'", "-m"],
+        [sys.executable, "-m", "kernsweep", *arguments],
         cwd=project,
         env={**os.environ, "PYTHONPATH": os.pathsep.join(path), **(variables or {})},
         stdout=subprocess.DEVNULL,
